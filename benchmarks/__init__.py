@@ -1,0 +1,1 @@
+"""Speed and quality targets, measured against their baselines."""

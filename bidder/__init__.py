@@ -1,0 +1,1 @@
+"""The buying side. It knows only what requests and notices tell it."""

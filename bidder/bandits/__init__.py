@@ -1,0 +1,1 @@
+"""Bandit policies, for the arena and for choosing creatives."""

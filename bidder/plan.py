@@ -1,0 +1,91 @@
+"""What a seat is told to do. A plan has campaigns, and a campaign has arms. It is swapped as a whole."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from bidder.history import History
+from exchange.openrtb.money import MAX_BUDGET
+
+Name = Annotated[str, Meta(min_length=1, max_length=64)]
+Money = Annotated[float, Meta(ge=0, le=MAX_BUDGET)]
+Currency = Annotated[str, Meta(pattern="^[A-Z]{3}$")]
+
+
+class _Part(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class Arm(_Part, frozen=True, kw_only=True):
+    """A strategy with its settings, and its share of the campaign's traffic and budget."""
+
+    name: Name = "main"
+    strategy: str = "paced-lin"
+    settings: dict[str, float] = field(default_factory=dict)
+    share: Annotated[float, Meta(gt=0, le=1)] = 1.0
+
+
+class Window(_Part, frozen=True, kw_only=True):
+    """A trial period that arms pace over instead of the day. The day's budget still holds.
+
+    With `auctions`, pacing follows that count rather than the clock. From `end_ms` on, the first arm takes
+    all traffic and paces over the day again, so a dead controller leaves a working bidder.
+    """
+
+    name: Name
+    start_ms: int
+    end_ms: int
+    budget: Money | None = None
+    auctions: Annotated[int, Meta(gt=0)] | None = None
+
+
+class Creative(_Part, frozen=True, kw_only=True):
+    """A banner. With no size it fits every slot."""
+
+    id: Name = "default"
+    width: Annotated[int, Meta(gt=0)] | None = None
+    height: Annotated[int, Meta(gt=0)] | None = None
+    markup: str = '<a href="https://advertiser.example/"><img src="https://advertiser.example/ad.png"></a>'
+    domain: str = "advertiser.example"
+    categories: tuple[str, ...] = ("IAB22",)
+    attributes: tuple[int, ...] = ()
+    language: str = "en"
+    secure: bool = True
+    # Its share of traffic under the `ab` and `gp` policies.
+    weight: Annotated[float, Meta(ge=0, le=1e6)] = 1.0
+
+
+class Targeting(_Part, frozen=True, kw_only=True):
+    """Where a campaign may bid. An empty list sets no limit."""
+
+    domains: frozenset[str] = frozenset()
+    blocked_domains: frozenset[str] = frozenset()
+    regions: frozenset[str] = frozenset()
+    exchanges: frozenset[str] = frozenset()
+    hours: frozenset[Annotated[int, Meta(ge=0, le=23)]] = frozenset()
+    # The deals that it has agreed to. It never bids on others.
+    deals: frozenset[str] = frozenset()
+
+
+class Campaign(_Part, frozen=True, kw_only=True):
+    name: Name = "default"
+    # Money per day. None is no limit.
+    budget: Money | None = 6020.0
+    timezone: str = "UTC"
+    arms: Annotated[tuple[Arm, ...], Meta(min_length=1, max_length=64)] = (Arm(),)
+    window: Window | None = None
+    targeting: Targeting = Targeting()
+    creatives: Annotated[tuple[Creative, ...], Meta(min_length=1, max_length=256)] = (Creative(),)
+    creative_policy: Literal["thompson", "ucb1", "ab", "gp"] = "thompson"
+
+
+class Plan(_Part, frozen=True, kw_only=True):
+    version: Annotated[int, Meta(ge=0, lt=2**31)] = 0
+    campaigns: Annotated[tuple[Campaign, ...], Meta(min_length=1, max_length=256)] = (Campaign(),)
+    history: History = History()
+    # Budgets, bids and the books are in `currency`. A rate is what one unit of another is worth in it.
+    currency: Currency = "USD"
+    # iPinYou's prices are only nominally CNY, so a replay is taken at par.
+    rates: dict[Currency, Annotated[float, Meta(ge=1e-6, le=1e6)]] = field(
+        default_factory=lambda: {"CNY": 1.0}
+    )

@@ -1,0 +1,1 @@
+"""The Ax controller."""

@@ -1,0 +1,1 @@
+"""The selling side and the protocol. It knows nothing of iPinYou or of strategies."""

@@ -1,0 +1,1 @@
+"""The HTTP client and server of the auction path."""

@@ -1,0 +1,77 @@
+"""The entry point. It imports only the chosen command's module, so that help and start-up are quick.
+
+A command's module has `configure(parser)`, and `run(args)`, which returns the exit status.
+"""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from exchange.openrtb.errors import InputError
+
+COMMANDS = {
+    "demo": "Run the main job on synthetic data, with nothing to download.",
+    "run": "Start bidders and the exchange, and replay a log over HTTP.",
+    "backtest": "Play the same auctions in one process.",
+    "compare": "Compare strategies across budgets, and sweep their parameters.",
+    "tune": "Replay a log while the Ax controller tunes one seat.",
+    "train": "Train a pCTR model on earlier days and score the later ones.",
+    "data": "Describe logs, or write synthetic ones.",
+    "bidder": "Serve one seat.",
+    "exchange": "Replay a log against bidders that are already serving.",
+    "control": "Tune bidders that are already serving.",
+    "load": "Load-test any OpenRTB bidder.",
+    "check": "Test any bidder against the OpenRTB rules.",
+    "arena": "Play the second-price learning game.",
+    "bandits": "Compare bandit policies.",
+    "report": "Rebuild a run's report, or compare runs.",
+}
+WRONG_INPUT = 2
+INTERRUPTED = 130
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see `{self.prog} --help`")
+
+
+class ShowVersion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:  # type: ignore[override]
+        from importlib.metadata import version
+
+        print("bidlab", version("bidlab"))
+        parser.exit()
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = Parser(prog="bidlab", description="An OpenRTB bidder, an exchange emulator and a controller.")
+    parser.add_argument("--version", action=ShowVersion, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if argv and argv[0] == name:
+            module = import_module(f"replay.cli.{name}")
+            module.configure(command)
+            command.set_defaults(run=module.run)
+    return parser.parse_args(argv or ["--help"])
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    logging.basicConfig(format="%(message)s")
+    for package in ("bidder", "exchange", "replay"):
+        logging.getLogger(package).setLevel(logging.INFO)
+    try:
+        args = parse(sys.argv[1:] if argv is None else argv)
+        return int(args.run(args))
+    except InputError as error:
+        problem = str(error)
+    except OSError as error:
+        problem = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except KeyboardInterrupt:
+        print("bidlab: interrupted", file=sys.stderr)
+        return INTERRUPTED
+    print("bidlab:", " ".join(problem.splitlines()), file=sys.stderr)
+    return WRONG_INPUT
