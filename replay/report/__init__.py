@@ -1,1 +1,1 @@
-"""Reports."""
+"""Reports: one HTML file for each run, drawn from the run's folder."""

@@ -1,0 +1,115 @@
+"""Charts, as the JSON that plotly.js draws. Plotly's Python classes take too long to import and validate.
+
+Plotly reads markup in labels, so every name and category is escaped here, where it enters a trace.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from html import escape
+from typing import Any
+
+Trace = dict[str, Any]
+Values = Iterable[float | str | None]
+
+# Okabe and Ito's colours, which stay apart under colour blindness, and then three more.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6f4bb3", "#8c6d31", "#b2182b")
+GREY = "#7b8794"
+GRID = "#e9edf1"
+INK = "#1f2933"
+SIGNIFICANT_DIGITS = 7
+
+
+def colour(position: int) -> str:
+    return COLOURS[position % len(COLOURS)]
+
+
+def axis(title: str = "", **options: Any) -> dict[str, Any]:
+    """`options` are plotly's. Numeric axes start at zero unless they say otherwise."""
+    return {
+        "title": {"text": _plain(title), "standoff": 8, "font": {"size": 12}},
+        "automargin": True,
+        "gridcolor": GRID,
+        "zerolinecolor": "#cbd2d9",
+        "rangemode": "tozero",
+        "separatethousands": True,
+        **options,
+    }
+
+
+def log_axis(title: str, **options: Any) -> dict[str, Any]:
+    return axis(title, type="log", **{"tickformat": ",~r", "minorloglabels": "complete", **options})
+
+
+def category_axis(title: str = "", **options: Any) -> dict[str, Any]:
+    return axis(title, type="category", showgrid=False, **options)
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    # How to read it.
+    caption: str
+    traces: Sequence[Trace]
+    x: dict[str, Any]
+    y: dict[str, Any]
+    wide: bool = False
+    layout: dict[str, Any] = field(default_factory=dict)
+
+    def figure(self) -> dict[str, Any]:
+        layout = {
+            "xaxis": self.x,
+            "yaxis": self.y,
+            "height": 300,
+            "margin": {"l": 8, "r": 12, "t": 8, "b": 8},
+            "font": {"family": "system-ui, Segoe UI, Liberation Sans, sans-serif", "size": 12, "color": INK},
+            "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
+            "showlegend": sum(trace.get("showlegend", True) for trace in self.traces) > 1,
+            "hoverlabel": {"namelength": 64},
+            "barcornerradius": 2,
+            # Keeps a reader's zoom when the live page draws again.
+            "uirevision": self.title,
+        }
+        return {"data": self.traces, "layout": layout | self.layout}
+
+
+def line(name: str, x: Values, y: Values, colour: str, *, steps: bool = False, **options: Any) -> Trace:
+    style = {"color": colour, "width": 2, "shape": "hv" if steps else "linear"}
+    return _trace("scatter", name, x, y, {"mode": "lines", "line": style} | options)
+
+
+def guide(name: str, x: Values, y: Values, colour: str = GREY, **options: Any) -> Trace:
+    """A dashed line, for a plan, a limit or an ideal."""
+    return line(name, x, y, colour, line={"color": colour, "width": 1.5, "dash": "dash"}, **options)
+
+
+def points(name: str, x: Values, y: Values, colour: str, *, joined: bool = False, **options: Any) -> Trace:
+    style: Trace = {"mode": "lines+markers" if joined else "markers", "marker": {"color": colour, "size": 7}}
+    return line(name, x, y, colour, cliponaxis=False, **style | options)
+
+
+def bars(name: str, x: Values, y: Values, colour: str | Sequence[str], **options: Any) -> Trace:
+    return _trace("bar", name, x, y, {"marker": {"color": colour}} | options)
+
+
+def whiskers(half_widths: Values, colour: str) -> dict[str, Any]:
+    """For a trace's `error_x` or `error_y`."""
+    return {"array": plain_values(half_widths), "color": colour, "thickness": 1, "width": 0}
+
+
+def plain_values(values: Values) -> list[float | str | None]:
+    return [_plain(value) if isinstance(value, str) else _short(value) for value in values]
+
+
+def _trace(kind: str, name: str, x: Values, y: Values, options: dict[str, Any]) -> Trace:
+    return {"type": kind, "name": _plain(name), "x": plain_values(x), "y": plain_values(y)} | options
+
+
+def _plain(text: str) -> str:
+    return escape(text, quote=False)
+
+
+def _short(number: float | None) -> float | None:
+    """Whole numbers stay exact, since times are among them."""
+    if number is None or isinstance(number, int):
+        return number
+    return float(f"{number:.{SIGNIFICANT_DIGITS}g}")

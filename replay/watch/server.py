@@ -1,0 +1,59 @@
+"""One stable address for a run: `/metrics` for Prometheus, and the live page at `/`."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from importlib.resources import files
+
+import aiohttp
+import msgspec
+from aiohttp import web
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
+
+from exchange.http.pages import serve_pages
+from replay.report.page import content, document
+from replay.watch.gather import gather
+from replay.watch.live_page import live_page
+from replay.watch.readings import Reading, Readings
+
+SECONDS_BETWEEN_READINGS = 1.0
+
+
+@asynccontextmanager
+async def serve_watch(
+    registry: CollectorRegistry, admin_urls: Sequence[str], host: str, port: int
+) -> AsyncIterator[int]:
+    """Serves `registry` merged with the metrics of the bidders at `admin_urls`. Yields the port in use."""
+    readings = Readings()
+
+    async def keep_reading() -> None:
+        started = time.monotonic()
+        while True:
+            gathered = await gather(registry, admin_urls, session)
+            readings.add(Reading(time.monotonic() - started, gathered.families))
+            await asyncio.sleep(SECONDS_BETWEEN_READINGS)
+
+    async def metrics(_: web.Request) -> web.Response:
+        body = generate_latest(await gather(registry, admin_urls, session))
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+
+    async def page(_: web.Request) -> web.Response:
+        script = (files("replay.watch") / "live.js").read_text()
+        return web.Response(body=document(live_page(readings.all()), script), content_type="text/html")
+
+    async def update(_: web.Request) -> web.Response:
+        body = msgspec.json.encode(content(live_page(readings.all())))
+        return web.Response(body=body, content_type="application/json")
+
+    app = web.Application()
+    app.add_routes([web.get("/", page), web.get("/live.json", update), web.get("/metrics", metrics)])
+    async with aiohttp.ClientSession() as session, serve_pages(app, host, port) as bound_port:
+        reader = asyncio.create_task(keep_reading())
+        try:
+            yield bound_port
+        finally:
+            reader.cancel()
+            with suppress(asyncio.CancelledError):
+                await reader
