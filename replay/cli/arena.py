@@ -1,0 +1,61 @@
+"""`bidlab arena`: the second-price game for bidders that learn whom to bid on."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from replay.cli.flags import add_output_flags
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("--users", type=int, metavar="N", help="default: 5")
+    parser.add_argument("--rounds", type=int, metavar="N", help="per game (default: 10000)")
+    parser.add_argument("--games", type=int, metavar="N", help="each with the next seed (default: 1)")
+    cast = parser.add_mutually_exclusive_group()
+    cast.add_argument(
+        "--player",
+        action="append",
+        dest="players",
+        metavar="PLAYER",
+        help="random, epsilon-greedy[:EPSILON|:sweep], ucb, bayes or FILE.py:CLASS; "
+        "once per player (default: the four built-in ones)",
+    )
+    cast.add_argument("--classic", action="store_true", help="play random, the epsilon sweep and ucb")
+    parser.add_argument("--epsilon", type=float, metavar="P", help="for epsilon-greedy (default: 0.1)")
+    parser.add_argument("--http", action="store_true", help="a process per player, behind the real exchange")
+    add_output_flags(parser)
+
+
+def run(args: Namespace) -> int:
+    from replay.games.settings import CLASSIC_PLAYERS, ArenaSettings, settings_from
+
+    settings = settings_from(
+        vars(args) | ({"players": CLASSIC_PLAYERS} if args.classic else {}), ArenaSettings
+    )
+
+    from replay.cli.output import messages, print_json, print_table, progress_bar
+    from replay.games.results import interval_text
+    from replay.games.runs import run_arena
+    from replay.report.build import write_report
+
+    with progress_bar("Games", settings.games) as progress:
+        folder = run_arena(settings, Path(args.out) if args.out else None, progress)
+    summary = folder.summary()
+    if args.json:
+        print_json(summary)
+    else:
+        print_table(
+            f"Simulated arena. Users: {settings.users:,}. Rounds: {settings.rounds:,}. Games: {settings.games:,}.",
+            ["player", "mean balance", "95% interval", "wins", "clicks", "came first", "went out"],
+            [
+                [
+                    player["name"],
+                    f"{player['balance']:,.1f}",
+                    interval_text("balance", player),
+                    *(f"{player[key]:,.0f}" for key in ("wins", "clicks")),
+                    *(f"{player[key]:.0%}" for key in ("first_share", "out_share")),
+                ]
+                for player in sorted(summary["players"], key=lambda player: -player["balance"])
+            ],
+        )
+    messages.print(f"Report: {write_report(folder)}")
+    return 0

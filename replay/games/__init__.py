@@ -1,0 +1,1 @@
+"""The learning games: the second-price arena, and bandits that choose among creatives."""

@@ -1,0 +1,111 @@
+"""Bandit policies against simulated arms. All of a policy's seeds are played side by side, as rows."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from bidder.bandits.policies import Floats, Policy, chance_of_best, scores
+from exchange.openrtb.draws import stream_of
+from replay.games.results import checkpoints, mean_with_interval
+from replay.games.settings import BanditSettings
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Course:
+    """How a policy fared. Arrays are cumulative, and indexed by checkpoint, seed and arm."""
+
+    policy: Policy
+    marks: list[int]
+    pulls: Floats
+    clicks: Floats
+    # The clicks that the best arm of the moment would have added, in expectation.
+    regret: Floats
+
+    def records(self) -> pl.DataFrame:
+        mark, seed, arm = np.indices(self.pulls.shape).reshape(3, -1)
+        return pl.DataFrame(
+            {
+                "policy": self.policy,
+                "seed": seed,
+                "pull": np.array(self.marks)[mark],
+                "arm": pl.Series(arm_names(self.pulls.shape[2])).gather(arm),
+                "pulls": self.pulls.ravel().astype(np.int64),
+                "clicks": self.clicks.ravel().astype(np.int64),
+                "regret": self.regret.ravel(),
+            }
+        )
+
+    def summary(self) -> dict[str, Any]:
+        pulls, clicks = self.pulls[-1], self.clicks[-1]
+        rng = np.random.default_rng(0)
+        chances = [chance_of_best(*counts, rng) for counts in zip(pulls, clicks, strict=True)]
+        return {
+            "name": self.policy,
+            "seeds": len(pulls),
+            **mean_with_interval("reward", clicks.sum(axis=1)),
+            "regret": float(self.regret[-1].sum(axis=1).mean()),
+            "pulls": pulls.mean(axis=0).tolist(),
+            "chance_best": np.mean(chances, axis=0).tolist(),
+        }
+
+
+def arm_names(count: int) -> list[str]:
+    return [f"arm {number}" for number in range(1, count + 1)]
+
+
+def play(settings: BanditSettings, policy: Policy) -> Course:
+    seeds = settings.gp_seeds if policy == "gp" else settings.seeds
+    rng = np.random.default_rng(stream_of(settings.seed, policy))
+    first = np.array(settings.ctr)
+    drift = (np.array(settings.drift_to or settings.ctr) - first) / max(settings.pulls - 1, 1)
+    tallies = np.zeros((3, seeds, len(first)))
+    pulls, clicks, regret = tallies
+    weights = np.ones_like(pulls)
+    batches = _GpBatches(settings) if policy == "gp" else None
+    rows = np.arange(seeds)
+    marks, snapshots = checkpoints(settings.pulls), []
+    for start, stop in zip([0, *marks], marks, strict=False):
+        for pull in range(start, stop):
+            if batches and pull % settings.batch == 0:
+                weights = batches.next_weights(pull, clicks.sum(axis=1))
+            arms = scores(policy, pulls, clicks, weights, rng, settings.ucb_weight).argmax(axis=1)
+            ctr = first + drift * pull
+            chosen = ctr[arms]
+            pulls[rows, arms] += 1
+            clicks[rows, arms] += rng.random(seeds) < draw_ctr(chosen, settings.spread, rng)
+            regret[rows, arms] += ctr.max() - chosen
+        snapshots.append(tallies.copy())
+    return Course(policy, marks, *np.stack(snapshots, axis=1))
+
+
+def draw_ctr(mean: Floats, spread: float, rng: np.random.Generator) -> Floats:
+    """Normal, clipped equally on both sides. Clipping only at 0 would turn a CTR of 0.05% into 0.4%."""
+    room = np.minimum(mean, 1 - mean)
+    return mean + np.minimum(np.maximum(rng.normal(0, spread, len(mean)), -room), room)
+
+
+class _GpBatches:
+    """One Ax search for each seed."""
+
+    def __init__(self, settings: BanditSettings) -> None:
+        from bidder.tuning.creative_weights import WeightSearch
+
+        log.info("gp: Ax fits a model after each batch of %d pulls, which takes a while.", settings.batch)
+        self._batch = settings.batch
+        self._searches = [
+            WeightSearch(len(settings.ctr), stream_of(settings.seed, f"gp/{row}"))
+            for row in range(settings.gp_seeds)
+        ]
+        self._clicks: Floats = np.zeros(settings.gp_seeds)
+
+    def next_weights(self, pulls: int, clicks: Floats) -> Floats:
+        if pulls:
+            for search, new_clicks in zip(self._searches, clicks - self._clicks, strict=True):
+                search.observe(pulls // self._batch - 1, self._batch, int(new_clicks))
+        self._clicks = clicks
+        return np.array([search.propose() for search in self._searches])

@@ -1,0 +1,76 @@
+"""Plays a whole experiment of either game, writes its records, and returns its summary."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from replay.games import bandit_game
+from replay.games.arena import LocalTable, Table, play_game
+from replay.games.roster import Entry, entries_of
+from replay.games.settings import ArenaSettings, BanditSettings
+from replay.games.standings import Standings, rounds_table
+from replay.run_folder import RunFolder
+
+Progress = Callable[[float], None]
+
+
+def run_arena(settings: ArenaSettings, out: Path | None, progress: Progress) -> RunFolder:
+    entries = entries_of(settings)
+    names = [entry.name for entry in entries]
+    standings = Standings(names, settings.rounds)
+    # What a user's player prints must not end up in the results.
+    with redirect_stdout(sys.stderr), _table(entries, settings) as table:
+        folder = RunFolder.create(out, "arena", settings)
+        rounds = folder.path / "rounds"
+        rounds.mkdir()
+        started = time.perf_counter()
+        for index in range(settings.games):
+            game = play_game(table, len(entries), settings, settings.seed + index)
+            standings.add(game)
+            rounds_table(game, index, names).write_parquet(rounds / f"game-{index:04}.parquet")
+            progress(index + 1)
+        seconds = time.perf_counter() - started
+    standings.records().write_parquet(folder.records / "balances.parquet")
+    shown = {name: getattr(settings, name) for name in ("users", "rounds", "games", "seed", "http")}
+    folder.write_summary(shown | {"seconds": seconds, "synthetic": True, "players": standings.players()})
+    return folder
+
+
+@contextmanager
+def _table(entries: Sequence[Entry], settings: ArenaSettings) -> Iterator[Table]:
+    if settings.http:
+        from replay.games.http_table import open_http_table
+
+        with open_http_table(entries, settings) as table:
+            yield table
+    else:
+        yield LocalTable(entries, settings)
+
+
+def run_bandits(settings: BanditSettings, out: Path | None, progress: Progress) -> RunFolder:
+    folder = RunFolder.create(out, "bandits", settings)
+    started = time.perf_counter()
+    players: list[dict[str, Any]] = []
+    for policy in settings.policy:
+        course = bandit_game.play(settings, policy)
+        course.records().write_parquet(folder.records / f"{policy}.parquet")
+        players.append(course.summary())
+        progress(len(players))
+    arms = pl.DataFrame(
+        {
+            "name": bandit_game.arm_names(len(settings.ctr)),
+            "ctr": settings.ctr,
+            "final_ctr": settings.drift_to or settings.ctr,
+        }
+    )
+    shown = {name: getattr(settings, name) for name in ("pulls", "seed", "spread")}
+    seconds = time.perf_counter() - started
+    folder.write_summary(
+        shown | {"seconds": seconds, "synthetic": True, "arms": arms.to_dicts(), "players": players}
+    )
+    return folder
