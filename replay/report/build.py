@@ -1,35 +1,48 @@
 """From a run's folder to its `report.html`."""
 
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 
 import msgspec
 
+from exchange.openrtb.errors import InputError
 from replay.report.page import Page, document
 from replay.run_folder import RunFolder
 
-# The module whose `page_of(folder)` draws each kind of run. Only that one is imported.
-DRAWN_BY: dict[str, str] = {}
+# What draws each kind of run. Only the one in use is imported.
+DRAWN_BY = {
+    "run": "seats:replay_page",
+    "backtest": "seats:replay_page",
+    "tune": "tuning:tuning_page",
+    "control": "tuning:tuning_page",
+    "arena": "games:arena_page",
+    "bandits": "games:bandits_page",
+    "comparison": "comparison:comparison_page",
+}
 
 
 def write_report(folder: RunFolder) -> Path:
-    if folder.kind in DRAWN_BY:
-        page = import_module(f"replay.report.{DRAWN_BY[folder.kind]}").page_of(folder)
-    else:
-        page = Page(f"bidlab {folder.kind}", listings={"Summary": _listing(folder.summary())})
-    page = replace(
+    if folder.kind not in DRAWN_BY:
+        return write_page(Page(folder.kind, listings={"Summary": _listing(folder.summary())}), folder)
+    return write_page(build_page(folder), folder)
+
+
+def build_page(folder: RunFolder) -> Page:
+    if folder.kind not in DRAWN_BY:
+        raise InputError(f"{folder.path} holds a run of the unknown kind {folder.kind!r}; upgrade bidlab")
+    page: Page = resolve_name(f"replay.report.{DRAWN_BY[folder.kind]}")(folder)
+    return replace(
         page,
         label=f"bidlab {folder.kind} \N{MIDDLE DOT} {folder.path.resolve().name}",
         listings={**page.listings, "Settings": _listing(folder.settings())},
     )
-    return write_page(page, folder.path / "report.html")
 
 
-def write_page(page: Page, file: Path) -> Path:
-    partial = file.with_name(f".{file.name}.partial")
+def write_page(page: Page, folder: RunFolder) -> Path:
+    partial = folder.path / ".report.html.partial"
     partial.write_bytes(document(page))
-    return partial.replace(file)
+    return partial.replace(folder.path / "report.html")
 
 
 def _listing(content: object) -> str:

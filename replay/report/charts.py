@@ -87,6 +87,14 @@ def points(name: str, x: Values, y: Values, colour: str, *, joined: bool = False
     return line(name, x, y, colour, cliponaxis=False, **style | options)
 
 
+def band(name: str, x: Values, low: Values, high: Values, colour: str) -> Trace:
+    """A shaded range, which the legend hides along with the line of the same name."""
+    steps = list(x)
+    style = {"fill": "toself", "fillcolor": colour, "opacity": 0.14, "mode": "none", "hoverinfo": "skip"}
+    outline = [*high, *reversed(list(low))]
+    return _trace("scatter", name, steps + steps[::-1], outline, style | {"showlegend": False})
+
+
 def bars(name: str, x: Values, y: Values, colour: str | Sequence[str], **options: Any) -> Trace:
     return _trace("bar", name, x, y, {"marker": {"color": colour}} | options)
 
@@ -101,7 +109,8 @@ def plain_values(values: Values) -> list[float | str | None]:
 
 
 def _trace(kind: str, name: str, x: Values, y: Values, options: dict[str, Any]) -> Trace:
-    return {"type": kind, "name": _plain(name), "x": plain_values(x), "y": plain_values(y)} | options
+    names = {"name": _plain(name), "legendgroup": _plain(name)}
+    return {"type": kind, "x": plain_values(x), "y": plain_values(y)} | names | options
 
 
 def _plain(text: str) -> str:

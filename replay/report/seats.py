@@ -1,0 +1,174 @@
+"""The report of a replay or a backtest: what each seat spent and won."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from replay.report.charts import GREY, Chart, Trace, axis, bars, colour, guide, line, points, whiskers
+from replay.report.digest import Histogram, SeatDigest, digest
+from replay.report.latency import latency_chart, latency_table
+from replay.report.page import Page, Section
+from replay.report.tables import COUNT, DECIMAL, MONEY, SHARE, TEXT, Cell, Table, counted, ratio, shown
+from replay.report.timeline import clicks_chart, spend_chart
+from replay.run_folder import RunFolder
+
+Summary = Mapping[str, Any]
+
+SYNTHETIC = "The log is synthetic, so these figures say nothing about a real market."
+PRICE_BINS = 40
+MAX_CALIBRATION_POINTS = 10
+CLICKS_PER_CALIBRATION_POINT = 15
+
+
+def replay_page(folder: RunFolder) -> Page:
+    summary = folder.summary()
+    seats = summary["seats"]
+    best = max(seats, key=lambda seat: (seat["clicks"], -seat["spend"]))
+    lead = f" leads {len(seats)} seats with" if len(seats) > 1 else " won"
+    budget = "" if not best["budget"] else f", {best['spend'] / best['budget']:.1%} of its budget"
+    figures = {
+        "Auctions": shown(summary["auctions"], COUNT),
+        "Wins": shown(sum(seat["wins"] for seat in seats), COUNT),
+        "Clicks": shown(sum(seat["clicks"] for seat in seats), COUNT),
+        "Spend": shown(sum(seat["spend"] for seat in seats), MONEY),
+        "Auctions a second": shown(ratio(summary["auctions"], summary["seconds"]), COUNT),
+    }
+    return Page(
+        f"{best['name']}{lead} {counted(best['clicks'], 'click')} for {best['spend']:,.2f}{budget}.",
+        " ".join(filter(None, [span(summary), _books(seats)])),
+        figures,
+        seat_sections(folder, ""),
+        notes_of(summary),
+    )
+
+
+def notes_of(summary: Summary) -> list[str]:
+    notes = list(summary.get("notes", ()))
+    said = any("synthetic" in note for note in notes)
+    return [SYNTHETIC, *notes] if summary.get("synthetic") and not said else notes
+
+
+def span(summary: Summary) -> str:
+    days = summary["days"]
+    return f"{counted(len(days), 'day')}: {' to '.join(dict.fromkeys(days[:1] + days[-1:]))}."
+
+
+def seat_sections(folder: RunFolder, title: str) -> list[Section]:
+    summary = folder.summary()
+    seats = {seat["name"]: seat for seat in summary["seats"]}
+    digests = digest(folder, list(seats))
+    table = Table(
+        "Seats",
+        [("Seat", TEXT), *SEAT_COLUMNS],
+        [[name, *seat_cells(seats[name])] for name in seats],
+        keyed=True,
+    )
+    timelines = {name: each.timeline for name, each in digests.items()}
+    money = [spend_chart(timelines, seats), clicks_chart(timelines)]
+    return [Section(title, [table, *money]), *market_sections(digests, folder.settings().get("tmax"))]
+
+
+def market_sections(digests: Mapping[str, SeatDigest], tmax_ms: float | None) -> list[Section]:
+    latencies = {name: each.latency_ms for name, each in digests.items() if each.latency_ms.total}
+    charts = [_price_chart(digests), _calibration_chart(digests)]
+    sections = [Section("Prices and predictions", [chart for chart in charts if chart.traces])]
+    if latencies:
+        chart = latency_chart(latencies, tmax_ms, "From request to answer, by the exchange's clock.")
+        sections.append(Section("Latency", [chart, latency_table(latencies)]))
+    return sections
+
+
+SEAT_COLUMNS = [
+    ("Strategy", TEXT),
+    ("Clicks", COUNT),
+    ("Expected clicks", ",.1f"),
+    ("Spend", MONEY),
+    ("Budget", MONEY),
+    ("Of budget", SHARE),
+    ("Bids", COUNT),
+    ("Wins", COUNT),
+    ("CPM", DECIMAL),
+    ("Cost per click", MONEY),
+]
+
+
+def seat_cells(seat: Summary) -> list[Cell]:
+    return [
+        *(seat[key] for key in ("strategy", "clicks", "expected_clicks", "spend", "budget")),
+        ratio(seat["spend"], seat["budget"]),
+        seat["bids"],
+        seat["wins"],
+        ratio(seat["spend"] * 1000, seat["wins"]),
+        ratio(seat["spend"], seat["clicks"]),
+    ]
+
+
+def _books(seats: Sequence[Summary]) -> str:
+    kept = [seat for seat in seats if seat.get("bidder_spend") is not None]
+    apart = [
+        f"{seat['name']} booked {seat['bidder_spend']:,.3f} and was billed {seat['spend']:,.3f}"
+        for seat in kept
+        if seat["bidder_spend"] != seat["spend"]
+    ]
+    if apart:
+        return f"The books differ: {'; '.join(apart)}."
+    return "The bidders' books agree with the exchange's on spend." if kept else ""
+
+
+def _price_chart(digests: Mapping[str, SeatDigest]) -> Chart:
+    market = next(iter(digests.values())).market
+    bids = [each.bids for each in digests.values()]
+    top = max(histogram.quantile(0.98) or 0 for histogram in (market, *bids)) or 1
+    width = _round_step(top / PRICE_BINS)
+    edges = np.arange(top // width + 2) * width
+
+    def shares(histogram: Histogram) -> list[float]:
+        counts, _ = np.histogram(histogram.values, edges, weights=histogram.counts)
+        return list(counts / histogram.total)
+
+    traces = [
+        line(f"{name}: bids", edges, [*shares(each.bids), 0], colour(position), steps=True)
+        for position, (name, each) in enumerate(digests.items())
+        if each.bids.total
+    ]
+    if market.total:
+        traces.insert(0, bars("market price", edges[:-1], shares(market), "#cbd2d9", offset=0, width=width))
+    caption = f"Shares in steps of {width:g}. The market price is the log's best outside bid."
+    return Chart("Prices and bids", caption, traces, axis("CPM"), axis(tickformat=".0%"))
+
+
+def _round_step(least: float) -> float:
+    power = 10.0 ** np.floor(np.log10(least))
+    return float(next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least))
+
+
+def _calibration_chart(digests: Mapping[str, SeatDigest]) -> Chart:
+    traces: list[Trace] = []
+    for position, (name, each) in enumerate(digests.items()):
+        if each.calibration["expected"].sum():
+            groups = _calibration_groups(each.calibration)
+            error = whiskers(groups["error"], colour(position))
+            traces.append(
+                points(name, groups["predicted"], groups["observed"], colour(position), error_y=error)
+            )
+    if traces:
+        top = 1.05 * max(max(trace["x"]) for trace in traces)
+        traces.append(guide("perfect", [0, top], [0, top], GREY, hoverinfo="skip"))
+    caption = "Wins, grouped by predicted CTR. Whiskers are two standard errors."
+    predicted, observed = (axis(title, tickformat=".3~%") for title in ("Predicted CTR", "Observed CTR"))
+    return Chart("Calibration", caption, traces, predicted, observed)
+
+
+def _calibration_groups(bins: pl.DataFrame) -> pl.DataFrame:
+    """Each group expects the same number of clicks, so each point is about as certain as the next."""
+    expected = float(bins["expected"].sum())
+    count = min(MAX_CALIBRATION_POINTS, max(2, int(expected / CLICKS_PER_CALIBRATION_POINT)))
+    before = pl.col("expected").cum_sum() - pl.col("expected")
+    wins = pl.sum("count")
+    return bins.group_by(group=(before / expected * count).floor(), maintain_order=True).agg(
+        predicted=pl.sum("expected") / wins,
+        observed=pl.sum("clicks") / wins,
+        error=2 * pl.max_horizontal(pl.sum("clicks"), 1).sqrt() / wins,
+    )
