@@ -11,11 +11,13 @@ from typing import Any
 Trace = dict[str, Any]
 Values = Iterable[float | str | None]
 
-# Okabe and Ito's colours, which stay apart under colour blindness, and then three more.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6f4bb3", "#8c6d31", "#b2182b")
+# Okabe and Ito's colours, which stay apart under colour blindness, and then more for crowded charts.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+COLOURS += ("#1f2933", "#9acd32", "#ff8fa3", "#17becf", "#4d7c0f", "#b2182b", "#8c6d31", "#6f4bb3")
 GREY = "#7b8794"
 GRID = "#e9edf1"
 INK = "#1f2933"
+FONT = "-apple-system, Segoe UI, Roboto, Liberation Sans, sans-serif"
 SIGNIFICANT_DIGITS = 7
 
 
@@ -28,6 +30,7 @@ def axis(title: str = "", **options: Any) -> dict[str, Any]:
     return {
         "title": {"text": _plain(title), "standoff": 8, "font": {"size": 12}},
         "automargin": True,
+        "ticklabelstandoff": 4,
         "gridcolor": GRID,
         "zerolinecolor": "#cbd2d9",
         "rangemode": "tozero",
@@ -61,7 +64,7 @@ class Chart:
             "yaxis": self.y,
             "height": 300,
             "margin": {"l": 8, "r": 12, "t": 8, "b": 8},
-            "font": {"family": "system-ui, Segoe UI, Liberation Sans, sans-serif", "size": 12, "color": INK},
+            "font": {"family": FONT, "size": 12, "color": INK},
             "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
             "showlegend": sum(trace.get("showlegend", True) for trace in self.traces) > 1,
             "hoverlabel": {"namelength": 64},

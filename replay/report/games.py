@@ -14,6 +14,8 @@ from replay.run_folder import RunFolder
 
 SIMULATED = "The players' world is simulated."
 DENSITY_POINTS = 400
+# More bands than this hide one another.
+MAX_BANDS = 4
 
 
 def arena_page(folder: RunFolder) -> Page:
@@ -81,7 +83,7 @@ def bandits_page(folder: RunFolder) -> Page:
 
 
 def _band_caption(repeats: int, noun: str) -> str:
-    return f"Means over {noun}s. Bands hold the middle 80% of {noun}s." if repeats > 1 else f"One {noun}."
+    return f"Means over {noun}s. The leaders' bands hold the middle 80%." if repeats > 1 else f"One {noun}."
 
 
 def _banded(folder: RunFolder, curves: pl.LazyFrame, names: Sequence[str]) -> list[Trace]:
@@ -95,7 +97,7 @@ def _banded(folder: RunFolder, curves: pl.LazyFrame, names: Sequence[str]) -> li
         own = steps.filter(name=name)
         bands.append(band(name, own["step"], own["low"], own["high"], colour(position)))
         lines.append(line(name, own["step"], own["mean"], colour(position)))
-    return bands + lines
+    return bands[:MAX_BANDS] + lines
 
 
 def _policy_table(policies: Sequence[Mapping[str, Any]]) -> Table:
@@ -148,7 +150,8 @@ def _density_chart(arms: Sequence[Mapping[str, Any]], spread: float) -> Chart:
 def _density(mean: float, spread: float) -> tuple[list[float], list[float]]:
     if not spread:
         return [mean, mean], [0, 1]
-    ctrs = np.linspace(max(0, mean - 4 * spread), min(1, mean + 4 * spread), DENSITY_POINTS)
+    reach = min(4 * spread, mean, 1 - mean)
+    ctrs = np.linspace(mean - reach, mean + reach, DENSITY_POINTS)
     return ctrs.tolist(), (
         np.exp(-(((ctrs - mean) / spread) ** 2) / 2) / spread / np.sqrt(2 * np.pi)
     ).tolist()
