@@ -1,9 +1,29 @@
 """What a seat knows from earlier days. With none, these priors stand."""
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from exchange.openrtb.money import MAX_CPM
+
+HOURS = 24
+# iPinYou's prices are whole numbers up to this CPM.
+TOP_PRICE = 300
+
+Count = Annotated[int, Meta(ge=0, le=10**15)]
 
 
 class History(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    avg_ctr: float = 0.0008
-    mean_price: float = 70.0
-    auctions_per_day: float | None = None
+    avg_ctr: Annotated[float, Meta(ge=1e-9, le=1)] = 0.0008
+    mean_price: Annotated[float, Meta(ge=1e-6, le=MAX_CPM)] = 70.0
+    # Mean bid over mean price paid.
+    ratio: Annotated[float, Meta(gt=0, le=1e12)] = 1.5
+    # How many impressions the averages rest on. With none, the average CTR follows the pCTRs that a seat sees.
+    impressions: Count = 0
+    # The traffic forecast, which a seat corrects as the day goes unless it is exact.
+    auctions_per_day: Annotated[float, Meta(gt=0, le=1e15)] | None = None
+    traffic_is_exact: bool = False
+    # Traffic in each UTC hour, on any scale. Without it, traffic and planned spend are even over the day.
+    hourly: Annotated[tuple[Count, ...], Meta(min_length=HOURS, max_length=HOURS)] | None = None
+    # Impressions at each whole price from 0.
+    price_counts: Annotated[tuple[Count, ...], Meta(max_length=TOP_PRICE + 1)] = ()

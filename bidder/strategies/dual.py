@@ -1,0 +1,106 @@
+"""`dual`: bid pCTR times a price per click, and keep that price where the budget lasts to the period's end.
+
+Under a budget, the most clicks come from one price per click for the whole day (the budget's dual variable).
+To find it, the strategy takes spend per auction to be `steepness * level**2`, where `level` is its bid for an
+auction of average pCTR. That is exact when prices are spread evenly. It measures the steepness from its own
+recent spend, and solves for the level that spends the money left on the auctions left. Where the square is
+wrong, the next measurement corrects it. It reads only totals, so late notices and other workers' spend fit in.
+"""
+
+import math
+from typing import Annotated
+
+from bidder.budget.pacing import auctions_left
+from bidder.strategies.state import State
+from bidder.strategies.strategy import Range
+from exchange.openrtb.money import MAX_CPM, MICROS_PER_CPM, NANOS_PER_UNIT
+
+# Places in `state.memory`: the level; fading sums of spend and of level**2 over auctions; the period, auctions
+# and spend at the last correction; and the price per click that the cap allows, as a CPM per unit of pCTR.
+LEVEL, SPEND, EXPOSURE, LAST_START, LAST_AUCTIONS, LAST_SPENT, AGE, CAP = range(8)
+
+CORRECT_EVERY = 8
+# The first guess at the steepness counts for as much as this many auctions.
+GUESS_WEIGHT = 50.0
+# The sums reach back over these shares of the auctions seen and the auctions left, whichever is less.
+REACH_OF_SEEN = 0.3
+REACH_OF_LEFT = 0.3
+SHORTEST_REACH = 50.0
+# It aims to finish this share of the period early, since money left at the end buys nothing.
+EARLY = 0.002
+# Under a cap on cost per click, the price per click doubles for each such share of spend that is in hand.
+CAP_CUSHION = 0.02
+# Real clicks outweigh expected ones after about this many.
+CLICKS_TO_TRUST = 20.0
+
+
+def dual(
+    pctr: float,
+    state: State,
+    impressions: Annotated[float, Range(0, 1, None, "1 buys impressions, not clicks", whole=True)] = 0,
+    max_cpc: Annotated[float, Range(0, MAX_CPM, None, "a cap on money per click; 0 is no cap")] = 0,
+    max_bid: Annotated[float, Range(0, MAX_CPM, None, "the highest bid")] = 300,
+) -> float:
+    memory = state.memory
+    if memory[LEVEL] == 0 or memory[LAST_START] != state.start_ms or state.auctions <= memory[LAST_AUCTIONS]:
+        restart_count(state)
+        correct(state, impressions, max_cpc, max_bid)
+    elif state.auctions >= memory[LAST_AUCTIONS] + CORRECT_EVERY:
+        measure(state)
+        correct(state, impressions, max_cpc, max_bid)
+
+    bid = memory[LEVEL] if impressions else memory[LEVEL] * pctr / state.base_ctr
+    if max_cpc > 0 and bid > pctr * memory[CAP]:
+        bid = pctr * memory[CAP]
+    return bid if bid < max_bid else max_bid
+
+
+def restart_count(state: State) -> None:
+    state.memory[LAST_START] = float(state.start_ms)
+    state.memory[LAST_AUCTIONS] = float(state.auctions)
+    state.memory[LAST_SPENT] = float(state.spent_nanos)
+
+
+def measure(state: State) -> None:
+    """Adds the auctions and spend since the last correction to the fading sums."""
+    memory = state.memory
+    auctions = state.auctions - memory[LAST_AUCTIONS]
+    spend = (state.spent_nanos - memory[LAST_SPENT]) / MICROS_PER_CPM
+    restart_count(state)
+    if state.budget_nanos - state.spent_nanos < memory[LEVEL] * MICROS_PER_CPM:
+        # The budget is cutting bids short, so spend says nothing about the market.
+        return
+    memory[AGE] += auctions
+    reach = min(REACH_OF_SEEN * memory[AGE], REACH_OF_LEFT * auctions_left(state)) + SHORTEST_REACH
+    kept = reach / (reach + auctions)
+    memory[SPEND] = memory[SPEND] * kept + max(spend, 0.0)
+    memory[EXPOSURE] = memory[EXPOSURE] * kept + auctions * memory[LEVEL] * memory[LEVEL]
+
+
+def correct(state: State, impressions: float, max_cpc: float, max_bid: float) -> None:
+    memory = state.memory
+    left = auctions_left(state)
+    left = max(left - EARLY * (state.auctions + left), left / 2)
+    affordable = max(float(state.budget_nanos - state.spent_nanos), 1.0) / MICROS_PER_CPM / left
+
+    # Prices spread evenly from 0 to twice their mean give the first guess. It is worth one average win, which
+    # also keeps a run of losses from dividing by zero.
+    guessed_spend = min(GUESS_WEIGHT * affordable, state.mean_price)
+    guess_weight = guessed_spend * 4 * state.mean_price
+    level = math.sqrt(affordable * (memory[EXPOSURE] + guess_weight) / (memory[SPEND] + guessed_spend))
+    level = min(level, max_bid if impressions else 100 * max_bid)
+
+    if max_cpc > 0:
+        memory[CAP] = capped_click_price(state, max_cpc)
+        if not impressions:
+            level = min(level, memory[CAP] * state.base_ctr)
+    memory[LEVEL] = level
+
+
+def capped_click_price(state: State, max_cpc: float) -> float:
+    """Wins cost less than their bids, so the price per click may pass the cap while the average stays under it."""
+    delivered = (state.clicks + CLICKS_TO_TRUST) / (state.expected_clicks + CLICKS_TO_TRUST)
+    cap = max_cpc * min(delivered, 1.0)
+    spent = state.spent_nanos / NANOS_PER_UNIT
+    in_hand = cap * state.expected_clicks - spent
+    return 1000 * cap * max(1.0 + in_hand / (CAP_CUSHION * spent + state.mean_price / 1000), 0.5)

@@ -1,0 +1,115 @@
+"""One arm in one period: a strategy with its settings, around the kernel's steps."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import inf
+from typing import NamedTuple
+
+from bidder.strategies.kernel import NO_PCTR, learn, limit, observe
+from bidder.strategies.outside import fault_of
+from bidder.strategies.state import State
+from bidder.strategies.strategy import Strategy
+from exchange.openrtb.money import NO_BID, UNLIMITED_NANOS
+
+log = logging.getLogger(__name__)
+
+
+class Delta(NamedTuple):
+    """What other workers, or this one before a restart, did for an arm. Bids and pCTRs are summed over wins."""
+
+    auctions: int = 0
+    wins: int = 0
+    bid_micros: int = 0
+    spend_nanos: int = 0
+    clicks: int = 0
+    expected_clicks: float = 0.0
+
+
+@dataclass(frozen=True)
+class Pricer:
+    """A strategy that is ready to bid."""
+
+    strategy: Strategy
+    settings: dict[str, float]
+    table: Sequence[float] | None = None
+
+    @property
+    def arguments(self) -> tuple[object, ...]:
+        """What the strategy's function takes after `state`."""
+        values = tuple(self.settings.values())
+        return values if self.table is None else (self.table, *values)
+
+
+class ArmRunner:
+    """Outcomes go to the runner that made the bid, so a late one does not touch the next period's spend."""
+
+    __slots__ = ("_arguments", "_function", "faults", "name", "pricer", "state")
+
+    def __init__(self, name: str, pricer: Pricer, state: State) -> None:
+        self.name = name
+        self.state = state
+        # Auctions passed up because the strategy raised or returned something other than a price.
+        self.faults = 0
+        self.use(pricer)
+
+    def use(self, pricer: Pricer) -> None:
+        self.pricer = pricer
+        self._function = pricer.strategy.function
+        self._arguments = pricer.arguments
+
+    @property
+    def planned_nanos(self) -> int | None:
+        """The spend that was due at the last auction; None without a budget."""
+        budget = self.state.budget_nanos
+        return None if budget == UNLIMITED_NANOS else int(budget * self.state.progress)
+
+    def price(
+        self,
+        now_ms: int,
+        number: int,
+        pctr: float | None,
+        floor_micros: int,
+        available_nanos: int,
+        first_price: bool = False,
+    ) -> int:
+        """The bid in micros, or NO_BID. Call it for every auction, with or without money, since it counts them.
+
+        `state.pctr` is then the pCTR that was used, which is the average CTR for a request without one.
+        """
+        state = self.state
+        pctr = observe(state, now_ms, number, NO_PCTR if pctr is None else pctr, floor_micros)
+        try:
+            cpm = self._function(pctr, state, *self._arguments)
+        except Exception as error:
+            return self._pass_up(error)
+        if cpm is None:
+            return NO_BID
+        try:
+            if -inf < cpm < inf:
+                return limit(state, float(cpm), available_nanos, first_price)
+        except (TypeError, ValueError):
+            pass
+        return self._pass_up(cpm)
+
+    def won(self, bid_micros: int, price_micros: int, pctr: float) -> None:
+        learn(self.state, 1, bid_micros, price_micros, pctr, 0)
+
+    def clicked(self) -> None:
+        learn(self.state, 0, 0, 0, 0.0, 1)
+
+    def absorb(self, delta: Delta) -> None:
+        self.state.auctions += delta.auctions
+        learn(
+            self.state, delta.wins, delta.bid_micros, delta.spend_nanos, delta.expected_clicks, delta.clicks
+        )
+
+    def _pass_up(self, outcome: object) -> int:
+        if not self.faults:
+            log.error(
+                "%s. Arm %s makes no bid when that happens.",
+                fault_of(self.pricer.strategy, outcome),
+                self.name,
+            )
+        self.faults += 1
+        return NO_BID
