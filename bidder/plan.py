@@ -9,7 +9,8 @@ from exchange.openrtb.money import MAX_BUDGET
 
 Name = Annotated[str, Meta(min_length=1, max_length=64)]
 Money = Annotated[float, Meta(ge=0, le=MAX_BUDGET)]
-Currency = Annotated[str, Meta(pattern="^[A-Z]{3}$")]
+Currency = Annotated[str, Meta(pattern=r"^[A-Z]{3}\Z")]
+CreativePolicy = Literal["thompson", "ucb1", "ab", "gp"]
 
 
 class _Part(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -76,7 +77,7 @@ class Campaign(_Part, frozen=True, kw_only=True):
     window: Window | None = None
     targeting: Targeting = Targeting()
     creatives: Annotated[tuple[Creative, ...], Meta(min_length=1, max_length=256)] = (Creative(),)
-    creative_policy: Literal["thompson", "ucb1", "ab", "gp"] = "thompson"
+    creative_policy: CreativePolicy = "thompson"
 
 
 class Plan(_Part, frozen=True, kw_only=True):

@@ -1,0 +1,48 @@
+"""How a seat is served. What it bids is in its plan."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from bidder.plan import Name, Plan
+
+Port = Annotated[int, Meta(ge=0, le=65535)]
+TOKEN_VARIABLE = "BIDLAB_ADMIN_TOKEN"
+# A SQLite database that has no name on disk, and goes when the bidder does.
+TEMPORARY_BANK = ""
+
+
+class BidderSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    seat: Name = "bidlab"
+    host: str = "127.0.0.1"
+    # 0 asks for a free port.
+    port: Port = 0
+    admin_port: Port = 0
+    # With several workers each also has a port of its own for notices: this one and those after it.
+    notice_port: Port = 0
+    # How the exchange reaches us, if not by the host that it sent the request to. `{port}` is the worker's.
+    notice_url: Annotated[str, Meta(pattern=r"^https?://([\w.:\[\]-]|\{port\})+\Z")] | None = None
+    clock: Literal["wall", "log"] = "wall"
+    seed: int = 0
+    # None takes the plan in the bank, or else the default one.
+    plan: Plan | None = None
+    model: str | None = None
+    # Strategy files that later plans may name, besides those in `plan`.
+    strategy_files: tuple[str, ...] = ()
+    workers: Annotated[int, Meta(ge=1, le=256)] = 1
+    # A SQLite file or a Redis URL. None is a file in the current folder, named after the seat and port.
+    bank: str | None = TEMPORARY_BANK
+    # OpenRTB suggests retrying a billing notice for a minute.
+    hold_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 90.0
+    drain_seconds: Annotated[float, Meta(ge=0, le=86_400)] = 5.0
+    # The part of a day's budget that the workers together hold ready to bid with.
+    lease_share: Annotated[float, Meta(gt=0, le=1)] = 0.01
+
+
+class Addresses(Struct, frozen=True):
+    """Where a started seat listens."""
+
+    bid_url: str
+    # One for each worker, for a client that spreads its own load.
+    worker_urls: list[str]
+    admin_url: str
