@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.preprocessing import OneHotEncoder
 
-from bidder.ctr.batch import apply_to_distinct
+from bidder.ctr.batch import distinct_values
 from bidder.ctr.features import Feature
 from bidder.ctr.sample import Sample
 
@@ -49,6 +49,5 @@ class LogisticBaseline:
 def _term(
     table: pl.DataFrame, feature: Feature, coefficients: dict[str | None, float]
 ) -> NDArray[np.float64]:
-    return apply_to_distinct(
-        table, feature.field, lambda value: coefficients.get(feature.category(value), 0.0), pl.Float64
-    ).to_numpy()
+    values, places = distinct_values(table, feature.field)
+    return np.array([coefficients.get(feature.category(value), 0.0) for value in values])[places]

@@ -1,7 +1,5 @@
 """Features of a whole log table: each scalar function is applied to its column's distinct values."""
 
-from collections.abc import Callable
-
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -20,19 +18,22 @@ DERIVED_FIELDS = {
 }
 
 
-def apply_to_distinct(
-    table: pl.DataFrame, field: str, function: Callable[[FieldValue], object], result: type[pl.DataType]
-) -> pl.Series:
-    """`function` of each row's field, as `fields_of` would read it from the row's request."""
+def distinct_values(table: pl.DataFrame, field: str) -> tuple[list[FieldValue], NDArray[np.uint32]]:
+    """A field's distinct values, as `fields_of` reads them from requests, and each row's place among them."""
     values = table.select(DERIVED_FIELDS.get(field, pl.col(field))).to_series()
-    distinct = values.unique()
-    results = pl.Series([function(value) for value in distinct.to_list()], dtype=result)
-    return values.replace_strict(distinct, results, return_dtype=result)
+    codes = values.to_physical()
+    first_rows = codes.arg_unique()
+    places = codes.replace_strict(codes.gather(first_rows), pl.int_range(len(first_rows), eager=True))
+    return values.gather(first_rows).to_list(), places.cast(pl.UInt32).to_numpy()
 
 
 def predict(model: Model, table: pl.DataFrame) -> NDArray[np.float64]:
     """Each row's pCTR, to the last bit what `Model.score` gives for the row's request."""
-    rows = np.empty((len(model.features), table.height), np.int64)
-    for found, feature, finder in zip(rows, model.features, model.finders, strict=True):
-        found[:] = apply_to_distinct(table, feature.field, finder.find, pl.Int64).to_numpy()
-    return model.score_rows(rows.T)
+    if table.is_empty():
+        return np.empty(0)
+    rows = []
+    for field, finder in model.finders.items():
+        values, places = distinct_values(table, field)
+        found = np.frombuffer(b"".join(map(finder.find, values)), np.int32)
+        rows.append(found.reshape(len(values), -1).take(places, axis=0))
+    return model.score_rows(np.hstack(rows))

@@ -16,7 +16,7 @@ from bidder.ctr.sample import Categories, Sample
 
 FOLDS = 10
 # Every category starts with this many clicks, at the average CTR.
-PRIOR_CLICKS = 3.0
+PRIOR_CLICKS = 1.5
 # Only these have a long tail, where being rare says something. Elsewhere a share of zero, which is what
 # a foreign request's unseen values have, would pass for the rarest known category.
 LONG_TAILED = ("domain", "slot")

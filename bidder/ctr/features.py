@@ -3,6 +3,7 @@
 Bidding calls it on a request's value, and training calls it on a column's distinct values.
 """
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -31,6 +32,7 @@ BROWSERS = {
     "safari": ("safari",),
     "ie": ("msie", "trident", "_ie"),
 }
+MAJOR_VERSIONS = {"ie": re.compile(r"MSIE (\d{1,3})"), "chrome": re.compile(r"Chrome/(\d{1,3})")}
 
 
 @dataclass(frozen=True)
@@ -61,11 +63,19 @@ def first_marked(marks_by_name: Mapping[str, Sequence[str]], user_agent: str) ->
     return "other"
 
 
+def browser_version(user_agent: str) -> str:
+    """With the major version for the two browsers that are common enough to be split."""
+    browser = first_marked(BROWSERS, user_agent)
+    version = MAJOR_VERSIONS[browser].search(user_agent) if browser in MAJOR_VERSIONS else None
+    return f"{browser} {version[1]}" if version else browser
+
+
 def strongest_tag(ranked_tags: Sequence[str], tags: str | int) -> str:
     held = set(str(tags).split(","))
     return next((tag for tag in ranked_tags if tag in held), "other")
 
 
+# In the order of their fields.
 FEATURES = (
     Feature("domain", "domain"),
     Feature("slot", "slot"),
@@ -79,6 +89,8 @@ FEATURES = (
     Feature("visibility", "visibility"),
     Feature("os", "user_agent", partial(first_marked, SYSTEMS)),
     Feature("browser", "user_agent", partial(first_marked, BROWSERS)),
+    Feature("browser_version", "user_agent", browser_version),
+    Feature("user_agent", "user_agent"),
 )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from bidder.ctr.batch import LOG_COLUMNS, TEXT_FIELDS, apply_to_distinct
+from bidder.ctr.batch import LOG_COLUMNS, TEXT_FIELDS, distinct_values
 from bidder.ctr.features import Feature
 from bidder.ctr.model_file import MAX_CATEGORIES
 from exchange.openrtb.draws import stream_of
@@ -53,7 +53,8 @@ class Sample:
         return np.arange(len(self.clicked)) > last_earlier_click
 
     def categories(self, feature: Feature) -> Categories:
-        column = apply_to_distinct(self.table, feature.field, feature.category, pl.String).alias("name")
+        values, places = distinct_values(self.table, feature.field)
+        column = pl.Series("name", [feature.category(value) for value in values], pl.String).gather(places)
         counts = column.drop_nulls().value_counts().sort(["count", "name"], descending=[True, False])
         names = counts["name"].head(MAX_CATEGORIES)
         numbers = column.cast(pl.Enum(names), strict=False).to_physical().cast(pl.Int64)

@@ -12,7 +12,7 @@ from typing import Annotated
 
 import numpy as np
 from msgspec import Meta, Struct
-from numba import njit, types
+from numba import njit, typeof, types
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
@@ -26,6 +26,7 @@ Index = Annotated[int, Meta(ge=0)]
 Moderate = Annotated[float, Meta(ge=-100, le=100)]
 Masks = NDArray[np.uint16]
 Leaves = NDArray[np.int64]
+RowNumbers = NDArray[np.int32]
 
 
 class Split(Struct, array_like=True):
@@ -70,14 +71,19 @@ def leaves_of(trees: Sequence[Tree]) -> Leaves:
     return np.rint(leaves.ravel() / LOG_ODDS_UNIT).astype(np.int64)
 
 
-def scorer_for(features: int) -> Callable[[Masks, Leaves, float, tuple[int, ...]], float]:
-    """The compiled `_score` itself, which saves numba's search for an overload on every call."""
-    signature = (types.uint16[:, ::1], types.int64[::1], types.float64, types.UniTuple(types.int64, features))
-    return _score.compile(signature)  # type: ignore[no-any-return]
+def request_scorer() -> Callable[[Masks, Leaves, float, bytes], float]:
+    """The compiled `_score_packed` itself, which saves numba's search for an overload on every call."""
+    signature = (types.uint16[:, ::1], types.int64[::1], types.float64, typeof(b""))
+    return _score_packed.compile(signature)  # type: ignore[no-any-return]
 
 
 @njit(cache=True)  # type: ignore[untyped-decorator]
-def _score(masks: Masks, leaves: Leaves, base_log_odds: float, rows: Sequence[int]) -> float:
+def _score_packed(masks: Masks, leaves: Leaves, base_log_odds: float, rows: bytes) -> float:
+    return _score(masks, leaves, base_log_odds, np.frombuffer(rows, np.int32))  # type: ignore[no-any-return]
+
+
+@njit(cache=True)  # type: ignore[untyped-decorator]
+def _score(masks: Masks, leaves: Leaves, base_log_odds: float, rows: RowNumbers) -> float:
     allowed = np.full(masks.shape[1], ALL_LEAVES, np.uint16)
     for row in rows:
         mask = masks[row]
@@ -91,9 +97,7 @@ def _score(masks: Masks, leaves: Leaves, base_log_odds: float, rows: Sequence[in
 
 
 @njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
-def score_many(
-    masks: Masks, leaves: Leaves, base_log_odds: float, rows: NDArray[np.int64]
-) -> NDArray[np.float64]:
+def score_many(masks: Masks, leaves: Leaves, base_log_odds: float, rows: RowNumbers) -> NDArray[np.float64]:
     """`rows` has a line for each request, with the row of `masks` for each feature."""
     scores = np.empty(len(rows))
     for request in range(len(rows)):
