@@ -1,0 +1,115 @@
+"""From what a user names (files, folders, globs) to the files that make up the log."""
+
+import bz2
+import glob
+import gzip
+import logging
+import lzma
+import re
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from exchange.openrtb.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {".bz2": bz2.open, ".gz": gzip.open, ".xz": lzma.open}
+MAX_FILES = 10_000
+# In a folder, a file with such a name is a log even if it cannot be read, so damage is never passed over.
+LOG_NAME = re.compile(r"(imp|clk|bid|leaderboard|bid_with_features_and_pctr)[._]|.*\.(log|theta)\.txt", re.I)
+DATE_IN_NAME = re.compile(r"(?<!\d)\d{8}(?!\d)")
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[IO[bytes]]:
+    """The file's bytes, decompressed."""
+    decompress = DECOMPRESSORS.get(path.suffix.lower())
+    try:
+        with decompress(path) if decompress else path.open("rb") as stream:
+            yield stream
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        if isinstance(error, OSError) and error.strerror:
+            raise InputError(f"{path}: {error.strerror}") from error
+        raise InputError(f"{path}: damaged or cut short ({error}); copy or download it again") from error
+
+
+def unpacked(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() in DECOMPRESSORS else path
+
+
+def truth_beside(impressions: Path) -> Path:
+    """Where the generator puts the true CTRs of a file of impressions."""
+    return impressions.with_name(f"truth.{unpacked(impressions).stem.removeprefix('imp.')}.parquet")
+
+
+def clicks_beside(impressions: Path) -> list[Path]:
+    """The click files next to `imp.DATE...`, of that date and the next one that has any."""
+    found = DATE_IN_NAME.search(impressions.name)
+    if not found:
+        return []
+    files = _one_copy_each(sorted(impressions.parent.glob("clk.[0-9]*")))
+    return [path for path in files if path.name[4:12] >= found[0]][:2]
+
+
+def find_files(paths: Sequence[str | Path]) -> dict[Path, bool]:
+    """Each file once, in order, and whether it must be a log rather than perhaps be one."""
+    if not paths:
+        raise InputError("no log was named; give files, folders or globs")
+    files: dict[Path, bool] = {}
+    for named in paths:
+        path = Path(named).expanduser()
+        if path.exists():
+            matches = [path]
+        else:
+            matches = list(map(Path, sorted(glob.glob(str(path), recursive=True))))  # noqa: PTH207
+        if not matches:
+            raise InputError(
+                f"{named}: no such file or folder; `bidlab data generate DIR` writes a log to try"
+            )
+        for match in matches:
+            if match.is_dir():
+                files |= {file: bool(LOG_NAME.match(file.name)) for file in _files_under(match)}
+            elif not match.is_file():
+                raise InputError(f"{match}: not a regular file; save the log to a file and name that")
+            else:
+                files[match] = match == path or bool(LOG_NAME.match(match.name))
+    logs = [path for path in files if not re.fullmatch(r"truth\.\d{8}\.parquet", path.name)]
+    return {path: files[path] for path in _one_copy_each(logs)}
+
+
+def _files_under(folder: Path) -> list[Path]:
+    files, seen, waiting = [], {folder.resolve()}, [folder]
+    while waiting:
+        for path in waiting.pop().iterdir():
+            if path.name.startswith("."):
+                continue
+            if not path.is_dir():
+                files.append(path)
+            elif path.resolve() not in seen:
+                seen.add(path.resolve())
+                waiting.append(path)
+        if len(files) + len(seen) > MAX_FILES:
+            raise InputError(
+                f"{folder} holds over {MAX_FILES:,} files; name the folder of the logs themselves"
+            )
+    # Files without timestamps become days in this order, and training comes before testing.
+    return sorted(
+        (path for path in files if path.is_file() or LOG_NAME.match(path.name)),
+        key=lambda path: (path.parent, not path.name.startswith("train"), path.name),
+    )
+
+
+def _one_copy_each(files: Sequence[Path]) -> list[Path]:
+    """A file that is named twice, or lies beside the archive that it came from, would count twice."""
+    chosen: dict[Path, Path] = {}
+    for path in files:
+        original = unpacked(path.resolve())
+        other = chosen.setdefault(original, path)
+        if other.resolve() != path.resolve():
+            # The archive has a checksum, while its unpacked copy may be cut short.
+            chosen[original], copy = (other, path) if unpacked(path) == path else (path, other)
+            logger.warning("Skipped %s, a copy of %s.", copy, chosen[original].name)
+    return list(chosen.values())
