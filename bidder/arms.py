@@ -69,7 +69,7 @@ class CampaignArms:
 
         Raises InputError, and changes nothing, if the campaign is wrong.
         """
-        self._zone, self._pricers = _zone_of(campaign), prepare_arms(campaign, history)
+        self._zone, self.pricers = _zone_of(campaign), prepare_arms(campaign, history)
         self._campaign, self._history = campaign, history
         # The runners stand until this time.
         self.until_ms = 0
@@ -133,7 +133,7 @@ class CampaignArms:
         self.bounds = [*accumulate(shares[:-1]), inf]
 
     def _runner(self, name: str, earlier: ArmRunner | None, continues: bool) -> ArmRunner:
-        pricer = self._pricers[name]
+        pricer = self.pricers[name]
         if earlier is not None and continues:
             if earlier.pricer.strategy is not pricer.strategy:
                 earlier.state.memory = [0.0] * MEMORY_SIZE

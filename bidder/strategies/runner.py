@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import inf
+from math import inf, nan
+from numbers import Real
 from typing import NamedTuple
 
 from bidder.strategies.kernel import NO_PCTR, learn, limit, observe
@@ -13,6 +14,9 @@ from bidder.strategies.strategy import Strategy
 from exchange.openrtb.money import NO_BID, UNLIMITED_NANOS
 
 log = logging.getLogger(__name__)
+
+# float comes first because it is far quicker to test for than Real.
+REAL = (float, Real)
 
 
 class Delta(NamedTuple):
@@ -44,13 +48,14 @@ class Pricer:
 class ArmRunner:
     """Outcomes go to the runner that made the bid, so a late one does not touch the next period's spend."""
 
-    __slots__ = ("_arguments", "_function", "faults", "name", "pricer", "state")
+    __slots__ = ("_arguments", "_function", "fault", "faults", "name", "pricer", "state")
 
     def __init__(self, name: str, pricer: Pricer, state: State) -> None:
         self.name = name
         self.state = state
         # Auctions passed up because the strategy raised or returned something other than a price.
         self.faults = 0
+        self.fault = ""
         self.use(pricer)
 
     def use(self, pricer: Pricer) -> None:
@@ -79,18 +84,27 @@ class ArmRunner:
         """
         state = self.state
         pctr = observe(state, now_ms, number, NO_PCTR if pctr is None else pctr, floor_micros)
-        try:
-            cpm = self._function(pctr, state, *self._arguments)
-        except Exception as error:
-            return self._pass_up(error)
-        if cpm is None:
+        cpm = self.ask(pctr)
+        if cpm != cpm:
+            if not self.faults:
+                log.error("%s. Arm %s makes no bid when that happens.", self.fault, self.name)
+            self.faults += 1
             return NO_BID
+        return limit(state, cpm, available_nanos, first_price)
+
+    def ask(self, pctr: float) -> float:
+        """The strategy's price: negative for no bid, and NaN for a fault, which `fault` then describes."""
+        outcome: object
         try:
-            if -inf < cpm < inf:
-                return limit(state, float(cpm), available_nanos, first_price)
-        except (TypeError, ValueError):
-            pass
-        return self._pass_up(cpm)
+            outcome = cpm = self._function(pctr, self.state, *self._arguments)
+            if cpm is None:
+                return -1.0
+            if isinstance(cpm, REAL) and -inf < cpm < inf:
+                return float(cpm)
+        except Exception as error:
+            outcome = error
+        self.fault = fault_of(self.pricer.strategy, outcome)
+        return nan
 
     def won(self, bid_micros: int, price_micros: int, pctr: float) -> None:
         learn(self.state, 1, bid_micros, price_micros, pctr, 0)
@@ -103,13 +117,3 @@ class ArmRunner:
         learn(
             self.state, delta.wins, delta.bid_micros, delta.spend_nanos, delta.expected_clicks, delta.clicks
         )
-
-    def _pass_up(self, outcome: object) -> int:
-        if not self.faults:
-            log.error(
-                "%s. Arm %s makes no bid when that happens.",
-                fault_of(self.pricer.strategy, outcome),
-                self.name,
-            )
-        self.faults += 1
-        return NO_BID
