@@ -21,9 +21,9 @@ class RunFolder:
     path: Path
 
     @classmethod
-    def create(cls, out: Path | None, kind: str, settings: object) -> Self:
+    def create(cls, out: str | Path | None, kind: str, settings: object) -> Self:
         """Uses `out` if it is new or empty, and otherwise a new folder inside it."""
-        folder = cls(_claim(out, kind))
+        folder = cls(_claim(Path(out) if out else None, kind))
         folder._write("settings.json", {"format": FORMAT, "kind": kind, "settings": settings})
         return folder
 

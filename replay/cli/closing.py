@@ -1,0 +1,60 @@
+"""How a command ends: it stores its summary and report, then prints the result."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from replay.cli.output import messages, print_json, print_table, results
+from replay.report.build import write_report
+from replay.run_folder import RunFolder
+
+Summary = Mapping[str, Any]
+
+
+def finish(folder: RunFolder, summary: Summary, show: Callable[[Summary], None], *, as_json: bool) -> None:
+    stored = folder.write_summary(summary)
+    report = write_report(folder)
+    (print_json if as_json else show)(stored)
+    messages.print(f"Report: {report}")
+
+
+def print_seats(summary: Summary) -> None:
+    auctions, seconds, seats = summary["auctions"], summary["seconds"], summary["seats"]
+    live = "differences" in summary
+    headings = ["seat", "strategy", "bids", "wins", "clicks", "expected", "spend", "budget"]
+    print_table(
+        f"{auctions:,} {'synthetic ' * summary['synthetic']}auctions in {seconds:.2f} s"
+        f" ({auctions / seconds:,.0f} a second)",
+        headings + ["own books"] * live,
+        (_row(seat) + ([_money(seat["bidder_spend"], "unknown")] if live else []) for seat in seats),
+    )
+    if live:
+        _print_reconciliation(summary)
+
+
+def _row(seat: Summary) -> list[str]:
+    return [
+        seat["name"],
+        seat["strategy"] or "foreign",
+        *(f"{seat[count]:,}" for count in ("bids", "wins", "clicks")),
+        f"{seat['expected_clicks']:,.1f}",
+        _money(seat["spend"], ""),
+        _money(seat["budget"], "none"),
+    ]
+
+
+def _money(amount: float | None, otherwise: str) -> str:
+    return otherwise if amount is None else f"{amount:,.3f}"
+
+
+def _print_reconciliation(summary: Summary) -> None:
+    lines = list(summary["differences"])
+    if not lines and any(seat["bidder_spend"] is not None for seat in summary["seats"]):
+        lines.append("Both sets of books agree to the last unit.")
+    for seat in summary["seats"]:
+        missed = {name: n for name, n in seat["answers"].items() if n and name not in ("bid", "no_bid")}
+        if missed:
+            counts = ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in missed.items())
+            lines.append(f"{seat['name']}: {counts}")
+        lines += [f"{seat['name']}: {name}: {example}" for name, example in seat["problems"].items()]
+    for line in lines:
+        results.print(line, soft_wrap=True)

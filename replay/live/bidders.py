@@ -1,0 +1,45 @@
+"""Starts a bidder process for each of a market's own seats."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from secrets import token_hex
+
+from msgspec.structs import replace
+
+from bidder.launch import RunningBidder, start_bidder
+from bidder.settings import TEMPORARY_BANK, BidderSettings
+from exchange.endpoint import Endpoint
+from replay.market import Market
+
+
+def start_bidders(market: Market, stack: ExitStack) -> dict[str, RunningBidder]:
+    """They start side by side, and stop when `stack` closes, also if one of them fails to start."""
+    seats = {seat.name: seat.workers or 1 for seat in market.scenario.seats if seat.name in market.plans}
+
+    def start(name: str) -> RunningBidder:
+        return stack.enter_context(start_bidder(_settings(market, name, seats[name])))
+
+    with ThreadPoolExecutor(max(len(seats), 1)) as pool:
+        return dict(zip(seats, pool.map(start, seats), strict=True))
+
+
+def endpoint_of(bidder: RunningBidder) -> Endpoint:
+    return Endpoint(url=tuple(bidder.bid_urls), pipelining=True)
+
+
+def _settings(market: Market, seat: str, workers: int) -> BidderSettings:
+    scenario = market.scenario
+    settings = BidderSettings(
+        seat=seat,
+        clock="log",
+        seed=scenario.seed,
+        plan=market.plans[seat],
+        workers=workers,
+        bank=scenario.bank or TEMPORARY_BANK,
+        # Runs replay the same dates, so in a shared bank each needs accounts of its own.
+        account=f"{seat}-{token_hex(6)}",
+        # Notices are drained before a run ends, so there is nothing to wait for.
+        drain_seconds=0,
+    )
+    # A lone worker has nobody to share with, and so never waits for a lease.
+    return replace(settings, lease_share=1.0) if workers == 1 else settings

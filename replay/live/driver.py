@@ -1,0 +1,142 @@
+"""The exchange and its bidder processes, as a Driver."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, Self
+
+from prometheus_client import CollectorRegistry
+
+from bidder.admin_client import AdminClient
+from bidder.ctr.model import Model
+from bidder.plan import Plan
+from bidder.totals import ArmTotals
+from exchange.auction import Exchange
+from exchange.metrics import ExchangeCollector
+from exchange.openrtb.errors import InputError
+from exchange.openrtb.money import to_nanos
+from replay.driver import Outcomes, Stretch
+from replay.live.background import BackgroundLoop
+from replay.live.bidders import endpoint_of, start_bidders
+from replay.live.reconciliation import reconcile_seat
+from replay.logs.lots import lots_of
+from replay.logs.table import day_of
+from replay.market import Market
+from replay.watch.server import serve_watch
+
+FOREIGN_TMAX_MS = 100
+# Our own bidders answer in microseconds. A long deadline keeps a busy machine from changing the result.
+OWN_TMAX_MS = 1000
+# Pacing cannot see the auctions in flight, so they stay a small part of the day.
+IN_FLIGHT_SHARE = 0.001
+MIN_IN_FLIGHT = 6
+MAX_IN_FLIGHT = 384
+# A foreign seat needs a connection for each auction in flight, and answers must not queue past `tmax`.
+MAX_FOREIGN_IN_FLIGHT = 32
+
+logger = logging.getLogger(__name__)
+
+
+class LiveRun:
+    """A context manager that leaves no process behind. `registry` takes further Prometheus collectors."""
+
+    def __init__(self, market: Market) -> None:
+        scenario = market.scenario
+        if scenario.protocol:
+            raise InputError(f"the {scenario.protocol} protocol is for `bidlab backtest` only")
+        if scenario.lockstep and any((seat.workers or 1) > 1 for seat in scenario.seats):
+            raise InputError("--lockstep gives repeatable results with one worker only; leave out --workers")
+        self.market = market
+        self.registry = CollectorRegistry()
+        self._foreign = {seat.name: seat.foreign for seat in scenario.seats if seat.foreign}
+        usual_tmax_ms = FOREIGN_TMAX_MS if self._foreign else OWN_TMAX_MS
+        self.tmax_ms = None if scenario.lockstep else scenario.tmax or usual_tmax_ms
+        daily = market.auctions / len(market.days)
+        most = MAX_FOREIGN_IN_FLIGHT if self._foreign else MAX_IN_FLIGHT
+        self._in_flight = (
+            1 if scenario.lockstep else int(min(max(daily * IN_FLIGHT_SHARE, MIN_IN_FLIGHT), most))
+        )
+        self._day: object = None
+
+    def __enter__(self) -> Self:
+        scenario = self.market.scenario
+        with ExitStack() as stack:
+            self.bidders = start_bidders(self.market, stack)
+            self._loop = loop = stack.enter_context(BackgroundLoop())
+            endpoints = self._foreign | {name: endpoint_of(each) for name, each in self.bidders.items()}
+            self.exchange = Exchange(
+                {name: endpoints[name] for name in self.market.seat_names},
+                rules=self.market.rules,
+                tmax_ms=self.tmax_ms,
+                faults=scenario.faults,
+                seed=scenario.seed,
+                creative_appeal=scenario.creative_appeal,
+            )
+            stack.enter_context(loop.entered(self.exchange))
+            self.registry.register(ExchangeCollector(self.exchange))
+            self.admins = {
+                name: AdminClient(each.admin_url, each.token) for name, each in self.bidders.items()
+            }
+            admin_urls = [bidder.admin_url for bidder in self.bidders.values()]
+            watch = serve_watch(self.registry, admin_urls, scenario.metrics_host, scenario.metrics_port)
+            port = stack.enter_context(loop.entered(watch))
+            logger.info("Live page: http://%s:%d/  (Prometheus: /metrics)", scenario.metrics_host, port)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def apply(self, seat: str, plan: Plan, model: Model | None) -> None:
+        self._loop.run(self.admins[seat].push(plan, model.to_bytes() if model else None))
+
+    def totals(self, seat: str) -> list[ArmTotals]:
+        return self._loop.run(self.admins[seat].totals())
+
+    def play(self, stretch: Stretch) -> Outcomes:
+        self._limit_foreign_seats(stretch)
+        first_price = self.market.rules.first_price
+        lots = lots_of(stretch.table, stretch.first_number, tmax_ms=self.tmax_ms, first_price=first_price)
+        playing = self.exchange.play(lots, in_flight=self._in_flight, speed=self.market.scenario.speed)
+        return Outcomes(*self._loop.run(playing))
+
+    def reconcile(self, summary: dict[str, Any]) -> dict[str, Any]:
+        """The summary with each seat's answers and own books, and how those differ from the exchange's."""
+        seats, differences = [], []
+        for seat in summary["seats"]:
+            name = seat["name"]
+            own_books = self.totals(name) if name in self.admins else None
+            figures, lines = reconcile_seat(seat, self.exchange.books[name], own_books)
+            seats.append(seat | figures)
+            differences += [f"{name}: {line}" for line in lines]
+        return summary | {"seats": seats, "differences": differences, "tmax_ms": self.tmax_ms}
+
+    @contextmanager
+    def reporting(self, report: Callable[[int], None]) -> Iterator[None]:
+        """Calls `report` a few times a second with the number of auctions done."""
+
+        async def keep_reporting() -> None:
+            while True:
+                report(self.exchange.auctions)
+                await asyncio.sleep(0.25)
+
+        with self._loop.running(keep_reporting()):
+            yield
+
+    def linger(self) -> None:
+        """Keeps the metrics and the live page up for as long as the scenario asks, or until Ctrl-C."""
+        if seconds := self.market.scenario.linger:
+            logger.info("Done. The live page stays up for %g s, or until Ctrl-C.", seconds)
+            with suppress(KeyboardInterrupt):
+                time.sleep(seconds)
+
+    def _limit_foreign_seats(self, stretch: Stretch) -> None:
+        """A foreign bidder does not know its budget, so the exchange keeps it."""
+        day = day_of(stretch.table["time_ms"][0])
+        if day != self._day:
+            self._day = day
+            for name in self._foreign:
+                books = self.exchange.books[name]
+                books.spend_limit_nanos = books.spend_nanos + to_nanos(self.market.daily_budgets[name])

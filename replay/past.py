@@ -1,0 +1,82 @@
+"""What seats may know on each replayed day: the averages, the traffic forecast and a model, all from before it."""
+
+from collections.abc import Callable
+from datetime import date
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from bidder.ctr.model import Model
+from bidder.history import History
+from exchange.openrtb.errors import InputError
+from replay.history import HISTORY_COLUMNS, DaySums, history_of, read_totals, sums_of
+from replay.logs.log import Log, open_log
+from replay.scenario import Scenario
+
+
+class Past:
+    def __init__(self, scenario: Scenario, log: Log, note: Callable[[str], None]) -> None:
+        self._scenario = scenario
+        self._log = log
+        self._note = note
+        self._totals: History | None = None
+        self._earlier: Log | None = None
+        self._sums: dict[tuple[int, date], DaySums] = {}
+        self._models: dict[date, Model] = {}
+
+        paths = scenario.history
+        if any(path.lower().endswith(".json") for path in paths):
+            if len(paths) > 1:
+                raise InputError("--history takes logs or one totals file, not both")
+            self._totals = read_totals(Path(paths[0]))
+        elif paths:
+            self._earlier = open_log(paths, advertiser=scenario.advertiser, columns=scenario.columns or None)
+            if not self.days_before(log.days[-1], replayed=False):
+                raise InputError(f"the history has no day before {log.days[-1]}; pass earlier days")
+
+    def days_before(self, day: date, *, replayed: bool = True) -> list[tuple[Log, date]]:
+        """A day that is in both the history and the replayed log counts once."""
+        log, earlier = self._log, self._earlier
+        own = [each for each in log.days if each < day and replayed]
+        if earlier is None:
+            given = []
+        elif earlier.dated and log.dated:
+            given = [(earlier, each) for each in earlier.days if each < day and each not in own]
+        else:
+            given = [(earlier, each) for each in earlier.days]
+        return given + [(log, each) for each in own]
+
+    def can_train_for(self, day: date) -> bool:
+        return any(log.has_features for log, _ in self.days_before(day))
+
+    def model_for(self, day: date) -> Model:
+        from replay.training import model_of
+
+        if day not in self._models:
+            days = [(log, each) for log, each in self.days_before(day) if log.has_features]
+            self._models[day] = model_of(days, self._scenario.seed)
+        return self._models[day]
+
+    def history_for(self, day: date) -> History:
+        protocol = self._scenario.protocol
+        # The published protocols use the one given history throughout.
+        days = self.days_before(day, replayed=protocol is None)
+        learned = history_of(map(self._sums_of, days), ctr_from_pctr=protocol == "optimal-rtb")
+        timed = history_of(self._sums_of((log, each)) for log, each in days if log.dated and self._log.dated)
+        hourly = timed.hourly if self._scenario.pacing == "traffic" else None
+        history = replace(self._totals or learned, hourly=hourly, auctions_per_day=timed.auctions_per_day)
+
+        traffic = self._scenario.traffic
+        if not isinstance(traffic, str):
+            return replace(history, auctions_per_day=traffic)
+        if traffic == "history":
+            if history.auctions_per_day:
+                return history
+            self._note("With no earlier day to forecast from, seats are told how many auctions the day has.")
+        return replace(history, auctions_per_day=self._log.totals(day).rows, traffic_is_exact=True)
+
+    def _sums_of(self, log_day: tuple[Log, date]) -> DaySums:
+        log, day = log_day
+        if (id(log), day) not in self._sums:
+            self._sums[id(log), day] = sums_of(log.day(day, HISTORY_COLUMNS))
+        return self._sums[id(log), day]
