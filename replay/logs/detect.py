@@ -50,6 +50,12 @@ class LogFile:
         return any(map(self.has, layouts.FEATURE_FIELDS))
 
     @property
+    def unread_columns(self) -> list[str]:
+        return [
+            name for name, one in zip(self.headings, self.layout.fields, strict=False) if name and not one
+        ]
+
+    @property
     def synthetic(self) -> bool:
         return self.first_row.get("keypage") == layouts.SYNTHETIC_KEYPAGE
 

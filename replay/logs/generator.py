@@ -19,7 +19,7 @@ from exchange.openrtb.money import MICROS_PER_CPM
 from replay.logs.inventory import inventory, random_hex
 from replay.logs.layouts import CLICK_ROW, IMPRESSION_ROW, RAW_FIELDS, SYNTHETIC_KEYPAGE
 from replay.logs.sources import truth_beside
-from replay.logs.table import DAY_MS, HOUR_MS, complete, in_time_order, start_ms
+from replay.logs.table import DAY_MS, HOUR_MS, DayTotals, complete, in_time_order, start_ms, sum_totals
 
 FIRST_DAY = date(2013, 6, 6)
 ADVERTISER = "9999"
@@ -58,8 +58,8 @@ HOURLY_TRAFFIC = (
     52,
 )
 # The price of an auction that the floor does not decide: share of such auctions at or under it.
-OPEN_PRICES = {4: 0.008, 10: 0.085, 20: 0.22, 30: 0.32, 50: 0.47, 70: 0.63, 100: 0.77, 150: 0.885, 200: 0.935}
-OPEN_PRICES |= {250: 0.977, LOGGED_BID: 0.9995}
+OPEN_PRICES = {4: 0.008, 10: 0.075, 20: 0.19, 30: 0.28, 50: 0.43, 70: 0.59, 100: 0.73, 150: 0.865, 200: 0.925}
+OPEN_PRICES |= {250: 0.974, LOGGED_BID: 0.9995}
 # Above this a floor nearly always sets the price, which is what makes the price histogram spiky.
 HIGH_FLOOR = 5
 SHARE_AT_HIGH_FLOOR = 0.93
@@ -82,7 +82,7 @@ def generate(
     price_scale: Sequence[float] = (),
     ctr: float = MEAN_CTR,
     on_day: Callable[[int], None] = lambda days_done: None,
-) -> None:
+) -> DayTotals:
     """`price_scale` has a factor per day for prices and floors. Days beyond its end take 1."""
     _check(days, rows_per_day, seed, price_scale, ctr)
     if len(price_scale) > days:
@@ -93,16 +93,19 @@ def generate(
     _refuse_to_mix(folder)
     if (needed := days * rows_per_day * BYTES_PER_ROW) > shutil.disk_usage(folder).free:
         raise InputError(f"{folder}: no room for {needed / 1e9:.1f} GB of logs; ask for fewer days or rows")
+    totals = []
     # Files appear only once all are whole, so an interrupted run leaves nothing that passes for a log.
     with TemporaryDirectory(prefix=".generating-", dir=folder) as staging:
         for index in range(days):
             scale = price_scale[index] if index < len(price_scale) else 1.0
             table = _logged_day(index, rows_per_day, seed, scale, ctr)
             _write_day(Path(staging), FIRST_DAY + timedelta(days=index), table, round(LOGGED_BID * scale))
+            totals.append(DayTotals(len(table), *table.select(pl.sum("clicked", "price_micros")).row(0)))
             on_day(index + 1)
         _refuse_to_mix(folder)
         for path in Path(staging).iterdir():
             path.rename(folder / path.name)
+    return sum_totals(totals)
 
 
 def _check(days: int, rows: int, seed: int, price_scale: Sequence[float], ctr: float) -> None:

@@ -95,13 +95,13 @@ def _standardised(values: NDArray[np.float64], share: NDArray[np.float64]) -> An
 
 
 def _slots(rng: np.random.Generator) -> pl.DataFrame:
-    share = _long_tail(SLOTS, 1.22, 2.2)
+    share = _long_tail(SLOTS, 1.27, 2.6)
     domain = rng.choice(DOMAINS, SLOTS, p=_long_tail(DOMAINS, 0.8, 1.0))
     exchange, floor = _deal(rng, share, FLOORS)
     width, height, size_appeal = _deal(rng, share, SIZES)
     visibility, visibility_appeal = _deal(rng, share, VISIBILITIES)
     own_appeal = _standardised(rng.normal(size=DOMAINS)[domain] + rng.normal(size=SLOTS), share)
-    appeal = 0.66 * own_appeal + size_appeal + visibility_appeal + 0.002 * floor
+    appeal = 0.79 * own_appeal + size_appeal + visibility_appeal + 0.002 * floor
     return pl.DataFrame(
         {
             "share": share,

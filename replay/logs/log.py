@@ -45,6 +45,9 @@ class Log:
         self.has_bodies = auctions[0].layout == REQUESTS
         # False when dates are made up, because neither the rows nor the file names have any.
         self.dated = all(file.has("time") or date_in_name(file) for file in auctions)
+        self.unread_columns = list(dict.fromkeys(name for file in auctions for name in file.unread_columns))
+        if self.unread_columns and self.layout == "table":
+            logger.info("Columns not read: %s. Map any with --columns.", ", ".join(self.unread_columns[:30]))
         # Changes whenever the files do, so it can key what is derived from them.
         self.digest = self._digest()
 
