@@ -16,6 +16,8 @@ DRAWN_BY = {
     "backtest": "seats:replay_page",
     "tune": "tuning:tuning_page",
     "control": "tuning:tuning_page",
+    "load": "load:load_page",
+    "check": "check:check_page",
     "arena": "games:arena_page",
     "bandits": "games:bandits_page",
     "comparison": "comparison:comparison_page",

@@ -6,14 +6,15 @@ Plotly reads markup in labels, so every name and category is escaped here, where
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from html import escape
+from math import floor, log10
 from typing import Any
 
 Trace = dict[str, Any]
 Values = Iterable[float | str | None]
 
 # Okabe and Ito's colours, which stay apart under colour blindness, and then more for crowded charts.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
-COLOURS += ("#1f2933", "#9acd32", "#ff8fa3", "#17becf", "#4d7c0f", "#b2182b", "#8c6d31", "#6f4bb3")
+COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"]
+COLOURS += ["#1f2933", "#9acd32", "#ff8fa3", "#17becf", "#4d7c0f", "#b2182b", "#8c6d31", "#6f4bb3"]
 GREY = "#7b8794"
 GRID = "#e9edf1"
 INK = "#1f2933"
@@ -105,6 +106,12 @@ def bars(name: str, x: Values, y: Values, colour: str | Sequence[str], **options
 def whiskers(half_widths: Values, colour: str) -> dict[str, Any]:
     """For a trace's `error_x` or `error_y`."""
     return {"array": plain_values(half_widths), "color": colour, "thickness": 1, "width": 0}
+
+
+def round_step(least: float) -> float:
+    """The next of 1, 2, 5, 10, 20 and so on, for the width of a bin."""
+    power = 10.0 ** floor(log10(least))
+    return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
 
 
 def plain_values(values: Values) -> list[float | str | None]:

@@ -10,10 +10,12 @@ import msgspec
 from replay.report.build import build_page
 from replay.report.charts import Chart
 from replay.report.digest import digest
+from replay.report.latency import latency_chart
+from replay.report.load import latencies_of
 from replay.report.page import Page, Section
 from replay.report.seats import SEAT_COLUMNS, market_sections, notes_of, seat_cells
 from replay.report.tables import CHANGE, TEXT, Cell, Table, counted, ratio
-from replay.report.timeline import clicks_chart, spend_chart
+from replay.report.timeline import course_of, timeline_charts
 from replay.run_folder import RunFolder
 
 Runs = Mapping[str, RunFolder]
@@ -35,8 +37,11 @@ def comparison_page(folder: RunFolder) -> Page:
     settings = Section("", [overview, *_differing_settings(runs)])
     if all(run.summary().get("days") for run in runs.values()):
         return _replays_page(runs, settings)
-    tables = Section("", _joined_tables(pages))
-    return Page(f"{counted(len(runs), 'run')}, side by side.", sections=[settings, tables])
+    blocks: list[Chart | Table] = [*_joined_tables(pages)]
+    if all(run.kind == "load" and run.summary()["offered"] for run in runs.values()):
+        latencies = {name: latencies_of(run)[0] for name, run in runs.items()}
+        blocks.insert(0, latency_chart(latencies, None, "From the planned send."))
+    return Page(f"{counted(len(runs), 'run')}, side by side.", sections=[settings, Section("", blocks)])
 
 
 def _named(paths: Sequence[Path]) -> dict[str, RunFolder]:
@@ -47,18 +52,14 @@ def _named(paths: Sequence[Path]) -> dict[str, RunFolder]:
 
 def _replays_page(runs: Runs, settings: Section) -> Page:
     summaries = {name: run.summary() for name, run in runs.items()}
-    seats, digests = {}, {}
+    courses, digests = {}, {}
     for name, summary in summaries.items():
         own = digest(runs[name], [seat["name"] for seat in summary["seats"]])
         for seat in summary["seats"]:
             label = name if len(own) == 1 else f"{name}: {seat['name']}"
-            seats[label], digests[label] = seat, own[seat["name"]]
-    timelines = {label: each.timeline for label, each in digests.items()}
-    blocks: list[Chart | Table] = [
-        _seat_table(summaries, list(seats)),
-        spend_chart(timelines, seats),
-        clicks_chart(timelines),
-    ]
+            digests[label] = own[seat["name"]]
+            courses[label] = course_of(summary, seat, digests[label].timeline)
+    blocks: list[Chart | Table] = [_seat_table(summaries, list(courses)), *timeline_charts(courses)]
     notes = list(dict.fromkeys(note for summary in summaries.values() for note in notes_of(summary)))
     if len({(summary["auctions"], *summary["days"]) for summary in summaries.values()}) > 1:
         notes.insert(0, "These runs played different auctions, so their totals are not comparable.")

@@ -104,7 +104,7 @@ def _chart(chart: Chart) -> str:
 
 def _table(table: Table) -> str:
     return (
-        f'<details class="card wide"{"" if table.folded else " open"}>'
+        f'<details class="card{" wide" if table.wide else ""}"{"" if table.folded else " open"}>'
         f"<summary><h3>{escape(table.title)}</h3></summary>"
         f'<a class="csv" download="table.csv" href="{table.csv_url()}">CSV</a>'
         f'<p>{escape(table.caption)}</p><div class="scroll">{table.html()}</div></details>'

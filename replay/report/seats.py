@@ -6,12 +6,24 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from replay.report.charts import GREY, Chart, Trace, axis, bars, colour, guide, line, points, whiskers
+from replay.report.charts import (
+    GREY,
+    Chart,
+    Trace,
+    axis,
+    bars,
+    colour,
+    guide,
+    line,
+    points,
+    round_step,
+    whiskers,
+)
 from replay.report.digest import Histogram, SeatDigest, digest
 from replay.report.latency import latency_chart, latency_table
 from replay.report.page import Page, Section
 from replay.report.tables import COUNT, DECIMAL, MONEY, SHARE, TEXT, Cell, Table, counted, ratio, shown
-from replay.report.timeline import clicks_chart, spend_chart
+from replay.report.timeline import course_of, timeline_charts
 from replay.run_folder import RunFolder
 
 Summary = Mapping[str, Any]
@@ -37,7 +49,7 @@ def replay_page(folder: RunFolder) -> Page:
     }
     return Page(
         f"{best['name']}{lead} {counted(best['clicks'], 'click')} for {best['spend']:,.2f}{budget}.",
-        " ".join(filter(None, [span(summary), _books(seats)])),
+        " ".join(filter(None, [_span(summary), _books(summary)])),
         figures,
         seat_sections(folder, ""),
         notes_of(summary),
@@ -45,12 +57,13 @@ def replay_page(folder: RunFolder) -> Page:
 
 
 def notes_of(summary: Summary) -> list[str]:
-    notes = list(summary.get("notes", ()))
-    said = any("synthetic" in note for note in notes)
-    return [SYNTHETIC, *notes] if summary.get("synthetic") and not said else notes
+    notes = [*summary.get("differences", ()), *summary.get("notes", ())]
+    for seat in summary.get("seats", ()):
+        notes += [f"{seat['name']}: {name}: {example}" for name, example in seat.get("problems", {}).items()]
+    return [SYNTHETIC, *notes] if summary.get("synthetic") else notes
 
 
-def span(summary: Summary) -> str:
+def _span(summary: Summary) -> str:
     days = summary["days"]
     return f"{counted(len(days), 'day')}: {' to '.join(dict.fromkeys(days[:1] + days[-1:]))}."
 
@@ -65,9 +78,12 @@ def seat_sections(folder: RunFolder, title: str) -> list[Section]:
         [[name, *seat_cells(seats[name])] for name in seats],
         keyed=True,
     )
-    timelines = {name: each.timeline for name, each in digests.items()}
-    money = [spend_chart(timelines, seats), clicks_chart(timelines)]
-    return [Section(title, [table, *money]), *market_sections(digests, folder.settings().get("tmax"))]
+    courses = {name: course_of(summary, seats[name], digests[name].timeline) for name in seats}
+    blocks: list[Chart | Table] = [table, *timeline_charts(courses)]
+    sections = [Section(title, blocks), *market_sections(digests, summary.get("tmax_ms"))]
+    if "differences" in summary:
+        sections.append(Section("", [_answer_table(summary["seats"])]))
+    return sections
 
 
 def market_sections(digests: Mapping[str, SeatDigest], tmax_ms: float | None) -> list[Section]:
@@ -105,23 +121,25 @@ def seat_cells(seat: Summary) -> list[Cell]:
     ]
 
 
-def _books(seats: Sequence[Summary]) -> str:
-    kept = [seat for seat in seats if seat.get("bidder_spend") is not None]
-    apart = [
-        f"{seat['name']} booked {seat['bidder_spend']:,.3f} and was billed {seat['spend']:,.3f}"
-        for seat in kept
-        if seat["bidder_spend"] != seat["spend"]
-    ]
-    if apart:
-        return f"The books differ: {'; '.join(apart)}."
-    return "The bidders' books agree with the exchange's on spend." if kept else ""
+def _books(summary: Summary) -> str:
+    if summary.get("differences"):
+        return "The bidders' books differ from the exchange's."
+    kept = any(seat.get("bidder_spend") is not None for seat in summary["seats"])
+    return "The bidders' books agree with the exchange's." if kept else ""
+
+
+def _answer_table(seats: Sequence[Summary]) -> Table:
+    outcomes = list(seats[0]["answers"])
+    columns = [("Seat", TEXT), *((outcome.replace("_", " ").capitalize(), COUNT) for outcome in outcomes)]
+    rows = [[seat["name"], *map(seat["answers"].get, outcomes), seat["bidder_spend"]] for seat in seats]
+    return Table("Answers and books", [*columns, ("Spend in its own books", MONEY)], rows, keyed=True)
 
 
 def _price_chart(digests: Mapping[str, SeatDigest]) -> Chart:
     market = next(iter(digests.values())).market
     bids = [each.bids for each in digests.values()]
     top = max(histogram.quantile(0.98) or 0 for histogram in (market, *bids)) or 1
-    width = _round_step(top / PRICE_BINS)
+    width = round_step(top / PRICE_BINS)
     edges = np.arange(top // width + 2) * width
 
     def shares(histogram: Histogram) -> list[float]:
@@ -137,11 +155,6 @@ def _price_chart(digests: Mapping[str, SeatDigest]) -> Chart:
         traces.insert(0, bars("market price", edges[:-1], shares(market), "#cbd2d9", offset=0, width=width))
     caption = f"Shares in steps of {width:g}. The market price is the log's best outside bid."
     return Chart("Prices and bids", caption, traces, axis("CPM"), axis(tickformat=".0%"))
-
-
-def _round_step(least: float) -> float:
-    power = 10.0 ** np.floor(np.log10(least))
-    return float(next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least))
 
 
 def _calibration_chart(digests: Mapping[str, SeatDigest]) -> Chart:

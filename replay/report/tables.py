@@ -35,6 +35,15 @@ class Table:
     keyed: bool = False
     folded: bool = False
 
+    @property
+    def wide(self) -> bool:
+        """A table of a few short columns can stand beside a chart."""
+        return (
+            self.folded
+            or len(self.columns) > 8
+            or any(len(str(cell)) > 24 for row in self.rows for cell in row)
+        )
+
     def html(self) -> str:
         head = "".join(f"<th{_align(form)}>{escape(heading)}</th>" for heading, form in self.columns)
         body = "".join(self._row_html(position, row) for position, row in enumerate(self.rows))

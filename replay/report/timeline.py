@@ -1,11 +1,12 @@
 """Spend and clicks along the log's clock."""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime
-from itertools import pairwise
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from itertools import accumulate, pairwise
 from typing import Any
+from zoneinfo import ZoneInfo
 
-import numpy as np
 import polars as pl
 
 from exchange.openrtb.money import NANOS_PER_UNIT
@@ -16,68 +17,81 @@ HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS
 # Beyond this many slots, a line gets a point for each hour instead.
 MAX_POINTS = 900
+# Beyond this many days, half a page is too narrow for them.
+MAX_NARROW_DAYS = 3
+
+Curve = tuple[list[float], list[float | None]]
 
 
-def spend_chart(timelines: Mapping[str, pl.DataFrame], seats: Mapping[str, Mapping[str, Any]]) -> Chart:
-    """`seats` has each timeline's entry in the run's summary."""
-    traces = []
-    plans: dict[tuple[float | None, ...], Trace] = {}
-    for position, (name, timeline) in enumerate(timelines.items()):
+@dataclass(frozen=True)
+class Course:
+    """One seat's way through one run."""
+
+    slots: pl.DataFrame
+    daily_budget: float | None
+    zone: ZoneInfo
+    # By date, the traffic in each UTC hour that the seat paced on. None is even.
+    hourly: Mapping[str, list[float] | None]
+
+    def spend(self) -> Curve:
         times_ms: list[float] = []
         spend: list[float | None] = []
-        for day in _coarse(timeline).partition_by("day"):
+        for day in self.slots.partition_by("date"):
             times_ms += [day["slot_ms"][0], *day["end_ms"], day["end_ms"][-1]]
             spend += [0, *(day["spend_nanos"].cum_sum() / NANOS_PER_UNIT), None]
-        traces.append(line(name, times_ms, spend, colour(position)))
-        if seats[name]["daily_budget"] is not None:
-            plan_ms, planned = _plan(seats[name], _days([timeline]))
-            # Seats that share a plan share its line.
-            shared = tuple(planned) in plans
-            label, shade = ("plan", GREY) if shared else (f"{name}: plan", colour(position))
-            plans[tuple(planned)] = guide(label, plan_ms, planned, shade)
-    caption = "Each day starts from zero. " + (
-        "A plan ends at the day's budget." if plans else "There is no budget."
-    )
-    return Chart("Spend against plan", caption, [*traces, *plans.values()], _time_axis(timelines), axis())
+        return times_ms, spend
+
+    def plan(self, budget: float) -> Curve:
+        times_ms: list[float] = []
+        planned: list[float | None] = []
+        for day in self.slots["date"].unique(maintain_order=True):
+            start_ms, end_ms = self._midnight_ms(day), self._midnight_ms(day + timedelta(days=1))
+            hours_ms = range(start_ms, end_ms, HOUR_MS)
+            traffic = self.hourly.get(day.isoformat()) or [1] * 24
+            so_far = list(accumulate(traffic[hour_ms // HOUR_MS % 24] for hour_ms in hours_ms))
+            times_ms += [*hours_ms, end_ms, end_ms]
+            planned += [0, *(budget * part / so_far[-1] for part in so_far), None]
+        return times_ms, planned
+
+    def _midnight_ms(self, day: date) -> int:
+        return int(datetime.combine(day, time(), self.zone).timestamp()) * 1000
 
 
-def clicks_chart(timelines: Mapping[str, pl.DataFrame]) -> Chart:
-    traces = []
-    for position, (name, timeline) in enumerate(timelines.items()):
-        slots = _coarse(timeline)
-        times_ms = [slots["slot_ms"][0], *slots["end_ms"]]
-        traces.append(line(name, times_ms, [0, *slots["clicks"].cum_sum()], colour(position)))
-    return Chart("Cumulative clicks", "Over the whole run.", traces, _time_axis(timelines), axis())
-
-
-def _coarse(timeline: pl.DataFrame) -> pl.DataFrame:
+def course_of(summary: Mapping[str, Any], seat: Mapping[str, Any], timeline: pl.DataFrame) -> Course:
+    zone = seat["timezone"] or "UTC"
     step_ms = SLOT_MS if timeline.height <= MAX_POINTS else HOUR_MS
-    return (
+    local = pl.col("slot_ms").cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(zone)
+    slots = (
         timeline.group_by(pl.col("slot_ms") // step_ms * step_ms, maintain_order=True)
         .agg(pl.sum("spend_nanos", "clicks"))
-        .with_columns(end_ms=pl.col("slot_ms") + step_ms, day=pl.col("slot_ms") // DAY_MS)
+        .with_columns(end_ms=pl.col("slot_ms") + step_ms, date=local.dt.date())
     )
+    daily_budget = None if seat["budget"] is None else seat["daily_budget"]
+    return Course(slots, daily_budget, ZoneInfo(zone), summary["hourly"])
 
 
-def _days(timelines: list[pl.DataFrame]) -> list[int]:
-    return sorted({day for timeline in timelines for day in (timeline["slot_ms"] // DAY_MS).unique()})
+def timeline_charts(courses: Mapping[str, Course]) -> list[Chart]:
+    spend, clicks = [], []
+    plans: dict[tuple[float | None, ...], Trace] = {}
+    for position, (name, course) in enumerate(courses.items()):
+        spend.append(line(name, *course.spend(), colour(position)))
+        times_ms = [course.slots["slot_ms"][0], *course.slots["end_ms"]]
+        clicks.append(line(name, times_ms, [0, *course.slots["clicks"].cum_sum()], colour(position)))
+        if course.daily_budget is not None:
+            plan_ms, planned = course.plan(course.daily_budget)
+            # Seats that have the same plan share its line.
+            same = (*plan_ms, *planned)
+            common = same in plans or len(courses) == 1
+            label, shade = ("plan", GREY) if common else (f"{name}: plan", colour(position))
+            plans[same] = guide(label, plan_ms, planned, shade)
 
-
-def _plan(seat: Mapping[str, Any], days: list[int]) -> tuple[list[float], list[float | None]]:
-    times_ms: list[float] = []
-    planned: list[float | None] = []
-    for day in days:
-        date = f"{datetime.fromtimestamp(day * DAY_MS / 1000, UTC):%Y-%m-%d}"
-        hourly = np.array(seat.get("hourly_plan", {}).get(date) or np.ones(24))
-        times_ms += [day * DAY_MS + hour * HOUR_MS for hour in (*range(25), 24)]
-        planned += [0, *(seat["daily_budget"] * hourly.cumsum() / hourly.sum()), None]
-    return times_ms, planned
-
-
-def _time_axis(timelines: Mapping[str, pl.DataFrame]) -> dict[str, Any]:
-    """Leaves out the days that the log does not have."""
-    days = _days(list(timelines.values()))
-    gaps = [
-        {"bounds": [(last + 1) * DAY_MS, then * DAY_MS]} for last, then in pairwise(days) if then > last + 1
+    days = sorted({day for course in courses.values() for day in course.slots["slot_ms"] // DAY_MS})
+    missing = [[(last + 1) * DAY_MS, then * DAY_MS] for last, then in pairwise(days) if then > last + 1]
+    clock = axis(type="date", rangebreaks=[{"bounds": gap} for gap in missing], hoverformat="%Y-%m-%d %H:%M")
+    wide = len(days) > MAX_NARROW_DAYS
+    ending = "The plan ends at the day's budget." if plans else "There is no daily budget."
+    caption = f"Each day starts from zero. {ending}"
+    return [
+        Chart("Spend against plan", caption, [*spend, *plans.values()], clock, axis(), wide),
+        Chart("Cumulative clicks", "Over the whole run.", clicks, clock, axis(), wide),
     ]
-    return axis(type="date", rangebreaks=gaps, hoverformat="%Y-%m-%d %H:%M")

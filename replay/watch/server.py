@@ -15,8 +15,9 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from exchange.http.pages import serve_pages
 from replay.report.page import content, document
 from replay.watch.gather import gather
+from replay.watch.history import History
 from replay.watch.live_page import live_page
-from replay.watch.readings import Reading, Readings
+from replay.watch.readings import Reading
 
 SECONDS_BETWEEN_READINGS = 1.0
 
@@ -26,13 +27,13 @@ async def serve_watch(
     registry: CollectorRegistry, admin_urls: Sequence[str], host: str, port: int
 ) -> AsyncIterator[int]:
     """Serves `registry` merged with the metrics of the bidders at `admin_urls`. Yields the port in use."""
-    readings = Readings()
+    history = History()
 
     async def keep_reading() -> None:
         started = time.monotonic()
         while True:
             gathered = await gather(registry, admin_urls, session)
-            readings.add(Reading(time.monotonic() - started, gathered.families))
+            history.add(time.monotonic() - started, Reading(gathered.families))
             await asyncio.sleep(SECONDS_BETWEEN_READINGS)
 
     async def metrics(_: web.Request) -> web.Response:
@@ -41,10 +42,10 @@ async def serve_watch(
 
     async def page(_: web.Request) -> web.Response:
         script = (files("replay.watch") / "live.js").read_text()
-        return web.Response(body=document(live_page(readings.all()), script), content_type="text/html")
+        return web.Response(body=document(live_page(history), script), content_type="text/html")
 
     async def update(_: web.Request) -> web.Response:
-        body = msgspec.json.encode(content(live_page(readings.all())))
+        body = msgspec.json.encode(content(live_page(history)))
         return web.Response(body=body, content_type="application/json")
 
     app = web.Application()
