@@ -15,6 +15,7 @@ from exchange.faults import Faults
 from exchange.lot import Lot
 from exchange.openrtb.codes import Loss
 from exchange.openrtb.money import NO_BID
+from exchange.openrtb.offer import Offer
 from exchange.sale import Host, Sale
 from exchange.seat import Route, Seat
 

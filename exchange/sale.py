@@ -23,6 +23,8 @@ class Sale(Struct, gc=False):
     bids_micros: list[int]
     latencies: list[float]
     offers: list[Offer]
+    # How long after `start` the requests were sent.
+    lag: float = 0.0
     unanswered: int = 0
     closed: bool = False
     winner: int = NO_WINNER

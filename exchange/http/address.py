@@ -36,11 +36,17 @@ def split_url(url: str) -> tuple[Origin, str]:
     except (ValueError, KeyError):
         origin = None
     if origin is None or origin.scheme not in _DEFAULT_PORTS or not _HOST.fullmatch(origin.host):
-        raise InputError(f"{url!r} is not an HTTP URL; write it like http://127.0.0.1:8080/bid")
+        raise InputError(f"{public_url(url)!r} is not an HTTP URL; write it like http://127.0.0.1:8080/bid")
     if parts.username is not None:
         raise InputError(f"the URL of {origin.host} holds a password; send an Authorization header instead")
     target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
     return origin, quote(target, safe=punctuation)
+
+
+def public_url(url: str) -> str:
+    """Without the user, password and query, which may hold secrets. A plain path stays as it is."""
+    scheme, separator, rest = url.partition("://")
+    return scheme + separator + re.split("[?#]", re.sub("^[^/]*@", "", rest))[0]
 
 
 def header_lines(origin: Origin, headers: Mapping[str, str]) -> bytes:

@@ -98,8 +98,8 @@ def _deal_breach(offer: Offer, imp: Imp, currency: str) -> Breach | None:
 
 def _floor_breach(offer: Offer, terms: Imp | Media | Deal, currency: str, rule: rules.Rule) -> Breach | None:
     # The exchange has no exchange rates, so it cannot hold a bid to a floor in another currency.
-    if terms.bidfloor and (terms.bidfloorcur or "USD") == currency:
-        offer.floor_micros = to_micros(terms.bidfloor)
+    if terms.bidfloor and terms.bidfloor > 0 and (terms.bidfloorcur or "USD") == currency:
+        offer.floor_micros = to_micros(min(terms.bidfloor, MAX_CPM + 1))
         if offer.price_micros < offer.floor_micros:
             return Breach(rule, f"price is {offer.bid.price}, under the floor of {terms.bidfloor} {currency}")
     return None

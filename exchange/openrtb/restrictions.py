@@ -30,7 +30,7 @@ def creative_breach(imp: Imp, bid: Bid) -> Breach | None:
     if imp.secure and _INSECURE_ASSET.search(bid.adm or ""):
         return Breach(rules.SECURE, "the impression is secure, but the markup loads an asset over http://")
     # Without mtype, a bid for an impression with several offers may be meant for any of them.
-    if media is imp.banner and (kind or not (imp.video or imp.audio or imp.native)):
+    if isinstance(media, Banner) and (kind or not (imp.video or imp.audio or imp.native)):
         return _banner_breach(media, bid)
     return None
 

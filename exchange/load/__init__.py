@@ -1,0 +1,1 @@
+"""Open-loop load: requests leave on a schedule, whatever the bidder does."""

@@ -1,0 +1,32 @@
+"""The search for the highest rate that passes: double until a rate fails, then halve the gap."""
+
+from collections.abc import Callable
+
+PRECISION = 1.05
+LOWEST_RATE = 1.0
+
+
+def highest_rate(passes: Callable[[float], bool], start: float, ceiling: float) -> float | None:
+    """None if even the lowest rate fails."""
+    good: float | None = None
+    bad: float | None = None
+    rate = min(start, ceiling)
+    while True:
+        if passes(rate):
+            good = rate
+        else:
+            bad = rate
+        if bad is None:
+            if rate >= ceiling:
+                return good
+            rate = min(2 * rate, ceiling)
+        elif good is None:
+            if rate <= LOWEST_RATE:
+                return None
+            rate = max(rate / 4, LOWEST_RATE)
+        elif bad <= good * PRECISION:
+            return good
+        else:
+            rate = float(round((good * bad) ** 0.5))
+            if not good < rate < bad:
+                return good

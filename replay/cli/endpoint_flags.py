@@ -1,0 +1,55 @@
+"""The flags that describe a bidder given by its URL."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from typing import TYPE_CHECKING
+
+from exchange.openrtb.errors import InputError
+
+if TYPE_CHECKING:
+    from exchange.endpoint import Endpoint
+
+
+def header(text: str) -> tuple[str, str]:
+    name, colon, value = text.partition(":")
+    if not colon:
+        raise ArgumentTypeError("write a header as 'Name: value'")
+    return name.strip(), value.strip()
+
+
+def add_endpoint_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("the bidder").add_argument
+    add(
+        "-H", "--header", type=header, action="append", metavar="'NAME: VALUE'", help="sent with each request"
+    )
+    add("--gzip", action="store_true", help="compress requests, and ask for compressed answers")
+    add("--currency", type=str.upper, metavar="CODE", help="the currency that it bids in, such as USD")
+    add("--price-scale", type=float, metavar="X", help="multiplies every price that it sees")
+    add("--notice-host", action="append", metavar="HOST", help="another host that its notices may go to")
+    add("--connections", type=int, metavar="N", help="the most connections that one process opens to it")
+    add("--pipelining", action="store_true", help="send all requests down one connection, without waiting")
+
+
+def endpoint_from(url: str, args: Namespace) -> Endpoint:
+    import msgspec
+
+    from exchange.endpoint import Endpoint
+
+    fields = {
+        name: getattr(args, name) for name in ("gzip", "currency", "price_scale", "connections", "pipelining")
+    }
+    fields |= {"url": url, "headers": dict(args.header or ()), "notice_hosts": args.notice_host}
+    try:
+        return msgspec.convert({name: value for name, value in fields.items() if value is not None}, Endpoint)
+    except msgspec.ValidationError as error:
+        raise as_flag_error(error) from None
+
+
+def as_flag_error(error: Exception) -> InputError:
+    """Turns msgspec's complaint about a field into one about the flag of the same name."""
+    problem, _, field = str(error).partition(" - at `$.")
+    flag = field.rstrip("`").replace("_", "-")
+    return InputError(
+        f"--{flag}: {problem.replace('`', '').replace('Expected', 'expected')}" if flag else problem
+    )

@@ -1,0 +1,1 @@
+"""`bidlab load`: its settings, traffic and run folder."""
