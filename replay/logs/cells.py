@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,12 +14,12 @@ import polars as pl
 
 from exchange.openrtb.errors import InputError
 from replay.logs.detect import MAX_LINE_BYTES, UNQUOTED_SEPARATORS, LogFile
-from replay.logs.layouts import fewest_cells
+from replay.logs.layouts import fits
 from replay.logs.sources import opened
 
-BLOCK_BYTES = 24 << 20
+BLOCK_BYTES = 16 << 20
 PARQUET_BLOCK_ROWS = 500_000
-COUNTING_BYTES = 1 << 18
+SURVEY_BYTES = 1 << 18
 NULLS = ["null", "NULL", ""]
 
 
@@ -61,117 +62,108 @@ def _delimited(file: LogFile) -> Iterator[Cells]:
     # Reading and decompressing the next block overlaps with the work on this one.
     with opened(file.path) as stream, ThreadPoolExecutor(1) as reader:
         stream.seek(file.offset)
-        coming = reader.submit(_Block.read, file, stream, line)
+        coming = reader.submit(_Block, file, stream, line)
         while (block := coming.result()).data:
             line += block.lines
-            coming = reader.submit(_Block.read, file, stream, line)
+            coming = reader.submit(_Block, file, stream, line)
             yield block.cells()
 
 
-@dataclass(frozen=True)
 class _Block:
-    """Whole rows of a delimited file."""
+    """Whole rows of a delimited file.
 
-    file: LogFile
-    data: bytes
-    first_line: int
-    lines: int
-    separators: int
+    polars parses them. It knows no line numbers and pads a short row without a word, so wherever there
+    is doubt the slower `csv` module reads the block too.
+    """
 
-    @classmethod
-    def read(cls, file: LogFile, stream: IO[bytes], first_line: int) -> "_Block":
-        data = stream.read(BLOCK_BYTES) + stream.readline(MAX_LINE_BYTES)
-        if file.separator not in UNQUOTED_SEPARATORS and data.count(b'"') % 2:
-            data += _rest_of_quoted_row(stream)
-        view = np.frombuffer(data, np.uint8)
-        lines = separators = 0
-        for start in range(0, len(view), COUNTING_BYTES):
-            piece = view[start : start + COUNTING_BYTES]
-            lines += int(np.count_nonzero(piece == ord("\n")))
-            separators += int(np.count_nonzero(piece == ord(file.separator)))
-        return cls(file, data, first_line, lines, separators)
-
-    @property
-    def quoted(self) -> bool:
-        return self.file.separator not in UNQUOTED_SEPARATORS
+    def __init__(self, file: LogFile, stream: IO[bytes], first_line: int) -> None:
+        self._file = file
+        self._first_line = first_line
+        self._quoting = file.separator not in UNQUOTED_SEPARATORS
+        self._names = [field or f"unread {position}" for position, field in enumerate(file.layout.fields)]
+        self.data = stream.read(BLOCK_BYTES) + stream.readline(MAX_LINE_BYTES)
+        if self._quoting and self.data.count(b'"') % 2:
+            self.data += _rest_of_quoted_row(stream)
+        self.lines, self._separators, self._padded = _survey(self.data, file.separator)
 
     def cells(self) -> Cells:
-        width = len(self.file.layout.fields)
+        has_quotes = b'"' in self.data
         try:
-            text = self._parse(ragged=False)
-            # polars refuses a long row but pads a short one, which a count of the separators gives away.
-            regular = self.separators == len(text) * (width - 1) and not (self.quoted and b'"' in self.data)
-            if text[:, -1].has_nulls() and not regular:
-                self._check_widths()
-        except pl.exceptions.PolarsError:
-            self._check_widths()
-            text = self._parse_checked()
-        if not self.quoted and b'"' in self.data:
-            text = text.with_columns(pl.all().str.replace('^"(.*)"$', "$1").replace(NULLS, None))
+            text = self._parse()
+        except (pl.exceptions.PolarsError, OSError):
+            text = pl.DataFrame(
+                list(self._checked_rows()), dict.fromkeys(self._names, pl.String), orient="row"
+            )
+            text = text.with_columns(pl.all().replace(NULLS, None))
+        else:
+            full = self._separators == len(text) * (text.width - 1) and not (self._quoting and has_quotes)
+            if text[:, -1].has_nulls() and not full:
+                deque(self._checked_rows(), maxlen=0)
+        if self._padded or (has_quotes and not self._quoting):
+            text = text.with_columns(
+                pl.all().str.strip_chars().str.replace('^"(.*)"$', "$1").replace(NULLS, None)
+            )
         rows = text.with_row_index("row")
         if all(column.has_nulls() for column in text[:, 1:]):
             rows = rows.filter(pl.any_horizontal(pl.exclude("row").str.strip_chars() != ""))
-        fields = [field for field in self.file.layout.fields if field]
-        return Cells(self.file, rows.select("row", *fields), self._place, len(text) - len(rows))
+        fields = [field for field in self._file.layout.fields if field]
+        return Cells(self._file, rows[["row", *fields]], self._place, len(text) - len(rows))
 
-    def _parse(self, *, ragged: bool) -> pl.DataFrame:
-        names = [field or f"unread {position}" for position, field in enumerate(self.file.layout.fields)]
+    def _parse(self) -> pl.DataFrame:
         return pl.read_csv(
             self.data,
             has_header=False,
-            schema=dict.fromkeys(names, pl.String),
-            separator=self.file.separator,
-            quote_char='"' if self.quoted else None,
-            null_values=NULLS if self.quoted else NULLS[0],
-            encoding="utf8-lossy",
-            missing_columns="insert",
-            extra_columns="ignore" if ragged else "raise",
-            truncate_ragged_lines=ragged,
+            schema=dict.fromkeys(self._names, pl.String),
+            separator=self._file.separator,
+            quote_char='"' if self._quoting else None,
+            null_values=NULLS if self._quoting else NULLS[0],
         )
-
-    def _parse_checked(self) -> pl.DataFrame:
-        """For rows whose extra fields are known to be empty."""
-        try:
-            return self._parse(ragged=True)
-        except pl.exceptions.PolarsError as error:
-            line = next(
-                (line for line, row in self._rows() if any('"' in cell for cell in row)), self.first_line
-            )
-            raise InputError(
-                f"{self.file.path}, line {line}: a quote mark inside a field; "
-                "put the field in quotes and double the mark"
-            ) from error
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
-        """The slow reading, which knows each row's line and width. It runs only where there is doubt."""
         reader = csv.reader(
             io.StringIO(self.data.decode(errors="replace"), newline="\n"),
-            delimiter=self.file.separator,
-            quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
+            delimiter=self._file.separator,
+            quoting=csv.QUOTE_MINIMAL if self._quoting else csv.QUOTE_NONE,
+            skipinitialspace=True,
             strict=True,
         )
-        line = self.first_line
+        line = self._first_line
         try:
             for row in reader:
                 yield line, row
-                line = self.first_line + reader.line_num
+                line = self._first_line + reader.line_num
         except csv.Error as error:
             raise InputError(
-                f"{self.file.path}, line {line}: an unclosed quote or a stray character ({error}); repair the row"
+                f"{self._file.path}, line {line}: an unclosed quote or a stray character ({error}); "
+                "repair the row"
             ) from error
 
-    def _check_widths(self) -> None:
-        layout = self.file.layout
-        width, fewest = len(layout.fields), fewest_cells(layout)
+    def _checked_rows(self) -> Iterator[list[str]]:
+        layout, width = self._file.layout, len(self._names)
         for line, row in self._rows():
-            if (len(row) < fewest or "".join(row[width:]).strip()) and "".join(row).strip():
+            cut_short = line == self._first_line + self.lines and len(row) < width
+            if "".join(row).strip() and (cut_short or not fits(layout, row)):
                 raise InputError(
-                    f"{self.file.path}, line {line}: {len(row)} fields, where this {layout.name} log has {width}; "
-                    "repair or remove the row"
+                    f"{self._file.path}, line {line}: {len(row)} fields, where this {layout.name} log "
+                    f"has {width}; {'is the file cut short?' if cut_short else 'repair or remove the row'}"
                 )
+            yield row[:width] + [""] * (width - len(row))
 
     def _place(self, row: int) -> str:
         return f"line {next(islice(self._rows(), row, None))[0]}"
+
+
+def _survey(data: bytes, separator: str) -> tuple[int, int, bool]:
+    """The line ends, the separators, and whether a space touches a separator. Pieces fit the CPU's cache."""
+    view = np.frombuffer(data, np.uint8)
+    lines, separators, padded = 0, 0, False
+    for start in range(0, len(view), SURVEY_BYTES):
+        piece = view[start : start + SURVEY_BYTES + 1]
+        gaps, spaces = piece == ord(separator), piece == ord(" ")
+        lines += int(np.count_nonzero(piece[:SURVEY_BYTES] == ord("\n")))
+        separators += int(np.count_nonzero(gaps[:SURVEY_BYTES]))
+        padded = padded or bool((gaps[1:] & spaces[:-1]).any() or (gaps[:-1] & spaces[1:]).any())
+    return lines, separators, padded
 
 
 def _rest_of_quoted_row(stream: IO[bytes]) -> bytes:

@@ -1,7 +1,6 @@
-"""Tells a file's layout from its first lines, and which of the files found belong in the log."""
+"""Tells a file's layout from its first lines."""
 
 import csv
-import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,10 +10,8 @@ import polars as pl
 
 from exchange.openrtb.errors import InputError
 from replay.logs import layouts
-from replay.logs.layouts import CLICK_ROW, CONVERSION_ROW, IMPRESSION_ROW, Layout
-from replay.logs.sources import clicks_beside, find_files, opened
-
-logger = logging.getLogger(__name__)
+from replay.logs.layouts import IMPRESSION_ROW, Layout
+from replay.logs.sources import opened
 
 SEPARATORS = "\t,;| "
 # iPinYou's files quote nothing, and a user agent may hold a lone quote mark.
@@ -67,60 +64,6 @@ class LogFile:
         return None
 
 
-def log_files(paths: Sequence[str | Path], columns: Mapping[str, str]) -> list[LogFile]:
-    """The files of auctions, and of clicks to join to them. Each file left out is named in the program's log."""
-    layouts.check_column_map(columns)
-    files, strangers = [], []
-    for path, required in find_files(paths).items():
-        try:
-            files.append(detect(path, columns))
-        except NotALogError as error:
-            if required:
-                raise
-            strangers.append((path, error))
-    auctions = [
-        one for one in files if one.layout != EMPTY and one.logtype not in (CLICK_ROW, CONVERSION_ROW)
-    ]
-    if not auctions:
-        if strangers and not files:
-            raise strangers[0][1]
-        named = ", ".join(map(str, paths))
-        raise InputError(f"{named}: no auctions here; name files of impressions, or the folder that has them")
-    _note_skipped("that are no logs", [path for path, _ in strangers])
-    _note_skipped("of conversions", [one.path for one in files if one.logtype == CONVERSION_ROW])
-    if priced := [one for one in auctions if one.has("price")]:
-        _note_skipped("without prices", [one.path for one in auctions if not one.has("price")])
-        auctions = priced
-    _refuse_a_mixture(auctions)
-    return auctions + _click_files(files, auctions)
-
-
-def _note_skipped(kind: str, paths: Sequence[Path]) -> None:
-    if paths:
-        more = f" and {len(paths) - 8} more" if len(paths) > 8 else ""
-        logger.info("Skipped files %s: %s%s.", kind, ", ".join(path.name for path in paths[:8]), more)
-
-
-def _refuse_a_mixture(files: Sequence[LogFile]) -> None:
-    kinds = {(one.has_features, one.has("pctr"), one.layout == REQUESTS): one for one in reversed(files)}
-    if len(kinds) > 1:
-        two = " and ".join(f"{one.path} ({one.layout.name})" for one in list(kinds.values())[:2])
-        raise InputError(f"{two} hold different fields, so they cannot be one log; name one kind at a time")
-
-
-def _click_files(files: Sequence[LogFile], auctions: Sequence[LogFile]) -> list[LogFile]:
-    """Impressions that were named without their clicks get the ones beside them."""
-    clicks = [one for one in files if one.logtype == CLICK_ROW]
-    served = {one.path.parent for one in files if one.logtype == CLICK_ROW or one.layout == EMPTY}
-    lonely = [one.path for one in auctions if one.logtype and one.path.parent not in served]
-    beside = [detect(path, {}) for path in dict.fromkeys(p for one in lonely for p in clicks_beside(one))]
-    if beside:
-        logger.info("Took clicks from %s.", ", ".join(one.path.name for one in beside))
-    elif lonely and not clicks:
-        logger.warning("%s has no clk.* file beside it, so none of its rows is clicked.", lonely[0])
-    return clicks + [one for one in beside if one.logtype == CLICK_ROW]
-
-
 def detect(path: Path, columns: Mapping[str, str]) -> LogFile:
     if path.suffix.lower() in (".parquet", ".pq"):
         return _detect_parquet(path, columns)
@@ -149,7 +92,10 @@ def split(line: str, separator: str) -> list[str]:
     if separator in UNQUOTED_SEPARATORS:
         return [cell.strip().strip('"') for cell in line.split(separator)]
     return [
-        cell.strip() for cell in next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator), [])
+        cell.strip()
+        for cell in next(
+            csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True), []
+        )
     ]
 
 

@@ -74,18 +74,20 @@ SHAPES: tuple[tuple[Layout, dict[str, str]], ...] = (
 
 def layout_by_shape(cells: Sequence[str]) -> Layout | None:
     for layout, patterns in SHAPES:
-        width = len(layout.fields)
-        if not fewest_cells(layout) <= len(cells) or any(cells[width:]):
-            continue
         row = dict(zip(layout.fields, cells, strict=False))
-        if all(re.fullmatch(pattern, row[field]) for field, pattern in patterns.items()):
-            return Layout(layout.name, layout.fields + (None,) * (len(cells) - width))
+        if fits(layout, cells) and all(
+            re.fullmatch(pattern, row[name]) for name, pattern in patterns.items()
+        ):
+            return layout
     return None
 
 
-def fewest_cells(layout: Layout) -> int:
-    """Editors strip the tab before an empty last field, and only the tags are ever that."""
-    return len(layout.fields) - (layout.fields[-1] == "tags")
+def fits(layout: Layout, cells: Sequence[str]) -> bool:
+    """Spreadsheets add empty cells at the end. Editors strip the tab between an advertiser and empty tags."""
+    width = len(layout.fields)
+    if len(cells) == width - 1 and layout.fields[-2:] == ("advertiser", "tags"):
+        return bool(re.fullmatch(r"\d{1,4}", cells[-1]))
+    return len(cells) >= width and not "".join(cells[width:]).strip()
 
 
 def plain_name(heading: str) -> str:

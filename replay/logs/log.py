@@ -11,9 +11,10 @@ import polars as pl
 
 from exchange.openrtb.errors import InputError
 from replay.logs import cache
-from replay.logs.detect import REQUESTS, LogFile, log_files
+from replay.logs.detect import REQUESTS, LogFile
 from replay.logs.layouts import CLICK_ROW
 from replay.logs.parse import Index, date_in_name, day_path, parse_into
+from replay.logs.selection import log_files
 from replay.logs.sources import truth_beside
 from replay.logs.table import SCHEMA, DayTotals, sum_totals
 

@@ -209,4 +209,5 @@ class _Days:
 
 def _write(pieces: Sequence[pl.DataFrame], path: Path) -> None:
     table = in_time_order(pl.concat(pieces))
-    table.write_parquet(path, compression="lz4", statistics=False, row_group_size=ROW_GROUP_ROWS)
+    # Most of the bytes are random ids, which a compressor spends time on and cannot shrink.
+    table.write_parquet(path, compression="uncompressed", statistics=False, row_group_size=ROW_GROUP_ROWS)

@@ -58,4 +58,7 @@ def complete(table: pl.DataFrame) -> pl.DataFrame:
 
 def in_time_order(table: pl.DataFrame) -> pl.DataFrame:
     """Rows of the same millisecond keep their order."""
-    return table if table["time_ms"].is_sorted() else table.sort("time_ms", maintain_order=True)
+    if table["time_ms"].is_sorted():
+        return table
+    # Logs are nearly in order, which numpy's stable sort turns to account and polars' does not.
+    return table.rechunk()[table["time_ms"].to_numpy().argsort(kind="stable")]

@@ -8,6 +8,7 @@ from replay.logs.table import DAY_MS, HOUR_MS, TEXT_FEATURES
 
 MAX_PIXELS = 100_000
 MAX_CLICKS = 1_000
+CODE_FIELDS = ("advertiser", "region", "city", "exchange", "format", "visibility", "slot")
 # 1980 to 2200. A number outside it is far more likely a date or a counter than an epoch time.
 EARLIEST_MS, LATEST_MS = 3_652 * DAY_MS, 84_006 * DAY_MS
 CLICK_WORDS = {"true": "1", "yes": "1", "t": "1", "y": "1", "false": "0", "no": "0", "f": "0", "n": "0"}
@@ -18,6 +19,10 @@ def values_of(cells: Cells) -> pl.DataFrame:
     """The log table's columns that the file has, and `logged_bid_micros` and `hour` where it has those."""
     file, text = cells.file, cells.text
     columns = {name: text[name] for name in ("request_id", "advertiser", *TEXT_FEATURES) if file.has(name)}
+    for name in filter(file.has, CODE_FIELDS):
+        # pandas saves a column of codes as floats once one of them is missing.
+        if file.headings and text[name].str.ends_with(".0").any():
+            columns[name] = text[name].str.replace(r"^(\d+)\.0$", "$1")
     if file.has("keypage") and not file.has("advertiser"):
         columns["advertiser"] = text["keypage"]
     if file.has("time"):
@@ -60,6 +65,12 @@ def _floats(cells: Cells, text: pl.Series) -> pl.Series:
 
 def _numbers(cells: Cells, field: str, most: int, meaning: str, *, required: bool) -> pl.Series:
     text = cells.text[field]
+    if cells.file.separator == ";" and (points := text.str.contains(".", literal=True)).any():
+        like_thousands = text.filter(points).str.contains(r"^[1-9]\d{0,2}\.\d{3}(,\d*)?$")
+        if like_thousands.all():
+            cells.refuse(
+                field, points, "the point may mark thousands or decimals, so write the number plainly"
+            )
     numbers = _floats(cells, text)
     bad = ~numbers.is_between(0, most).fill_null(False)
     if not required:
