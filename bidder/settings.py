@@ -10,6 +10,24 @@ Port = Annotated[int, Meta(ge=0, le=65535)]
 TOKEN_VARIABLE = "BIDLAB_ADMIN_TOKEN"
 # A SQLite database that has no name on disk, and goes when the bidder does.
 TEMPORARY_BANK = ""
+# The buckets of the latency histogram, in seconds: fine at our usual speed and around the usual tmax.
+LATENCY_BOUNDS = (
+    5e-5,
+    1e-4,
+    2.5e-4,
+    5e-4,
+    0.001,
+    0.0025,
+    0.005,
+    0.01,
+    0.025,
+    0.05,
+    0.08,
+    0.1,
+    0.12,
+    0.25,
+    1.0,
+)
 
 
 class BidderSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):

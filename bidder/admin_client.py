@@ -1,0 +1,74 @@
+"""The client of a seat's admin API."""
+
+from io import BytesIO
+from typing import TypeVar
+
+import aiohttp
+import msgspec
+
+from bidder.plan import Plan
+from bidder.status import Change, Status
+from bidder.totals import ArmTotals
+from exchange.openrtb.errors import InputError
+
+Value = TypeVar("Value")
+# A little longer than the bidder gives a change of plan.
+_TIMEOUT = aiohttp.ClientTimeout(total=130, sock_connect=5)
+
+
+class BidderUnavailable(InputError):
+    """No answer, or none from its bank. The same call may work later."""
+
+
+class AdminClient:
+    """Each call makes its own connection, so there is nothing to close. A refusal raises InputError."""
+
+    def __init__(self, url: str, token: str) -> None:
+        self.url = url.rstrip("/")
+        self._headers = {"Authorization": f"Bearer {token}"}
+
+    async def plan(self) -> Plan:
+        return self._decode(await self._call("GET", "/plan"), Plan)
+
+    async def push(self, plan: Plan, model: bytes | None = None) -> int:
+        """Returns once every worker bids with it.
+
+        The result is the plan's version, or the next free one if that is not above the version in force.
+        """
+        answer = await self._call("PUT", "/plan", msgspec.json.encode(Change(plan, model)))
+        return self._decode(answer, dict[str, int])["version"]
+
+    async def totals(self) -> list[ArmTotals]:
+        return self._decode(await self._call("GET", "/totals"), list[ArmTotals])
+
+    async def status(self) -> Status:
+        return self._decode(await self._call("GET", "/status"), Status)
+
+    async def metrics(self) -> str:
+        return (await self._call("GET", "/metrics")).decode()
+
+    async def _call(self, method: str, path: str, body: bytes | None = None) -> bytes:
+        try:
+            async with aiohttp.request(
+                method,
+                self.url + path,
+                data=body and BytesIO(body),
+                headers=self._headers,
+                timeout=_TIMEOUT,
+                allow_redirects=False,
+            ) as response:
+                answer = await response.read()
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise BidderUnavailable(
+                f"{self.url}: {str(error) or 'no answer'}; is the bidder running?"
+            ) from None
+        if response.status == 200:
+            return answer
+        kind = BidderUnavailable if response.status >= 500 else InputError
+        raise kind(f"{self.url}: {self._decode(answer, dict[str, str]).get('error', response.status)}")
+
+    def _decode(self, answer: bytes, kind: type[Value]) -> Value:
+        try:
+            return msgspec.json.decode(answer, type=kind)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            raise InputError(f"{self.url} is not a bidlab admin API; give a bidder's admin port") from None

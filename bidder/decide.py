@@ -1,0 +1,135 @@
+"""One auction, from the request's bytes to the response's."""
+
+from msgspec import MsgspecError
+
+from bidder import answers, eligibility
+from bidder.budget.holds import Book
+from bidder.campaign import LiveCampaign
+from bidder.eligibility import FIRST_PRICE, OUT_OF_REACH, Terms
+from bidder.no_bids import NoBid
+from bidder.seat import Seat
+from exchange.openrtb.errors import InputError
+from exchange.openrtb.money import NO_BID
+from exchange.openrtb.request import Banner, BidRequest, Imp, decode_request
+
+MAX_IMPRESSIONS = 32
+
+# A campaign's price in micros, with the pCTR behind it, its book, its eligible creatives and its terms.
+Offer = tuple[int, float, LiveCampaign, Book, tuple[int, ...], list[Terms] | None]
+
+
+def decide(seat: Seat, body: bytes, origin: bytes) -> bytes:
+    """The HTTP response. Raises InputError for a malformed request. Notice URLs start with `origin`."""
+    request = _read(body)
+    number = seat.start_auction(request.ext)
+    currency = seat.currency_for(request.cur)
+    bids: list[bytes] = []
+    reason = seat.pause
+    if currency is None:
+        reason = NoBid.currency
+    elif (request.wseat and seat.name not in request.wseat) or (request.bseat and seat.name in request.bseat):
+        reason = NoBid.seat_blocked
+    elif reason is None:
+        for imp in request.imp:
+            reason = _bid_on(seat, request, imp, number, currency, origin, bids)
+        if bids:
+            return answers.bid_response(seat.envelopes[currency], request.id, bids)
+    reason = reason or NoBid.price
+    seat.no_bids[reason] += 1
+    return answers.no_bid_response(request.id, reason)
+
+
+def _read(body: bytes) -> BidRequest:
+    """Whatever is wrong with a request must show here, before any of its impressions has put money on hold."""
+    try:
+        request = decode_request(body)
+    except (MsgspecError, UnicodeDecodeError) as error:
+        raise InputError(str(error)) from None
+    except RecursionError:
+        raise InputError("the JSON is nested too deeply") from None
+    imps = request.imp
+    if len(imps) != 1:
+        if not 0 < len(imps) <= MAX_IMPRESSIONS:
+            raise InputError(f"imp has {len(imps)} entries; send 1 to {MAX_IMPRESSIONS}")
+        if len({imp.id for imp in imps}) < len(imps):
+            raise InputError("two entries of imp have the same id; give each its own")
+    for imp in imps:
+        if imp.bidfloor and not imp.bidfloor > 0:
+            raise InputError(f"imp {imp.id!r} has bidfloor {imp.bidfloor!r}; send a number of zero or more")
+        if imp.ext is not None and imp.ext.pctr and not 0 < imp.ext.pctr <= 1:
+            raise InputError(f"imp {imp.id!r} has ext.pctr {imp.ext.pctr!r}; send a number from 0 to 1")
+    return request
+
+
+def _bid_on(
+    seat: Seat, request: BidRequest, imp: Imp, number: int, currency: str, origin: bytes, bids: list[bytes]
+) -> NoBid | None:
+    """Adds the bid of the campaign that offers most for this impression, or says why there is none."""
+    banner = imp.banner
+    if banner is None:
+        return NoBid.no_banner
+    best: Offer | None = None
+    reason = None
+    for campaign in seat.campaigns:
+        offer = _offer(seat, campaign, request, imp, banner, number)
+        if isinstance(offer, NoBid):
+            reason = reason or offer
+        elif best is None or offer[0] > best[0]:
+            best = offer
+    if best is None:
+        return reason
+
+    price, pctr, campaign, book, creatives, terms = best
+    creative = creatives[0] if len(creatives) == 1 else campaign.choose_creative(number, creatives)
+    for deal in (None,) if terms is None else [deal for floor, deal in terms if floor <= price]:
+        if price > campaign.purse.free_nanos and not seat.cover(campaign.purse, price):
+            return NoBid.lease
+        writer = seat.writers.get((book, creative, currency)) or seat.open_batch(
+            campaign, book, creative, currency
+        )
+        hold = seat.ledger.reserve(writer.batch, price)
+        bids.append(writer.write(hold, price, pctr, imp.id, banner, deal, origin))
+    return None
+
+
+def _offer(
+    seat: Seat, campaign: LiveCampaign, request: BidRequest, imp: Imp, banner: Banner, number: int
+) -> Offer | NoBid:
+    now_ms, arms = seat.now_ms, campaign.arms
+    if now_ms >= arms.until_ms:
+        campaign.roll(now_ms)
+    local_ms = now_ms + campaign.utc_offset_ms
+    if campaign.targeting and (miss := eligibility.miss_of(campaign.targeting, request, local_ms)):
+        return miss
+    creatives = campaign.creatives_for(request, imp, banner)
+    floor, first_price, terms = eligibility.floor_of(imp, seat.rates), request.at == FIRST_PRICE, None
+    if imp.pmp is not None and creatives:
+        terms, creatives = eligibility.market_terms(campaign.settings, creatives, imp, seat.name, seat.rates)
+        if not terms:
+            return NoBid.private_auction
+        floor = min(terms, key=lambda each: each.floor_micros).floor_micros
+        first_price = eligibility.is_first_price(terms[0].deal, request)
+    if not creatives:
+        return NoBid.no_creative
+
+    pctr = imp.ext.pctr if imp.ext is not None else None
+    if seat.model is not None and (pctr is None or not seat.follows_log):
+        # A log's time is local already.
+        pctr = seat.model.score(request, imp, now_ms if seat.follows_log else local_ms)
+
+    runner = arms.arm_for(now_ms, number)
+    book, state, purse = campaign.books[runner], runner.state, campaign.purse
+    book.tally.auctions += 1
+    # The bid is priced on all that the day has left, so that the size of a lease never shaves it.
+    for_day = purse.free_nanos + purse.unleased_nanos
+    for_arm = state.budget_nanos - state.spent_nanos - book.stake.held_nanos
+    available = for_day if for_day < for_arm else for_arm
+    faults = runner.faults
+    price = runner.price(now_ms, number, pctr, floor, available, first_price)
+    if price != NO_BID:
+        return price, state.pctr, campaign, book, creatives, terms
+    if runner.faults > faults:
+        return NoBid.technical_error
+    if floor == OUT_OF_REACH:
+        return NoBid.price if (imp.bidfloorcur or "USD") in seat.rates else NoBid.currency
+    return NoBid.budget if available < floor or available <= 0 else NoBid.price

@@ -1,0 +1,112 @@
+"""What a request allows: which sites, creatives, currencies and deals."""
+
+from collections.abc import Iterable, Mapping
+from math import ceil
+from typing import NamedTuple
+
+from bidder.no_bids import NoBid
+from bidder.plan import Campaign, Creative, Targeting
+from exchange.openrtb.money import MAX_CPM, MICROS_PER_CPM
+from exchange.openrtb.request import Banner, BidRequest, Deal, Imp, Pmp
+
+FIRST_PRICE = 1
+# Above any bid, for a floor that is too high or in a currency that we have no rate for.
+OUT_OF_REACH = 2 * MAX_CPM * MICROS_PER_CPM
+_HOUR_MS = 3_600_000
+
+
+class Terms(NamedTuple):
+    """One way to buy an impression: on the open market, or on a deal."""
+
+    floor_micros: int
+    deal: Deal | None
+
+
+def floor_of(offer: Imp | Deal, rates: Mapping[str, float]) -> int:
+    """In the currency of the books."""
+    floor = offer.bidfloor
+    if not floor or not floor > 0:
+        return 0
+    rate = rates.get(offer.bidfloorcur or "USD")
+    if rate is None or floor * rate > MAX_CPM:
+        return OUT_OF_REACH
+    micros = round(floor * MICROS_PER_CPM)
+    return micros if rate == 1 else ceil(micros * rate)
+
+
+def market_terms(
+    campaign: Campaign, creatives: tuple[int, ...], imp: Imp, seat: str, rates: Mapping[str, float]
+) -> tuple[list[Terms], tuple[int, ...]]:
+    """For an impression with a `pmp`: the cheapest deal that the campaign can take, then the open market unless
+    the auction is private; and the creatives that suit both.
+    """
+    pmp = imp.pmp or Pmp()
+    open_market = [] if pmp.private_auction else [Terms(floor_of(imp, rates), None)]
+    agreed = [deal for deal in pmp.deals or () if deal.id in campaign.targeting.deals]
+    for deal in sorted(agreed, key=lambda deal: floor_of(deal, rates)):
+        domains = deal.wadomain
+        suited = tuple(n for n in creatives if not domains or campaign.creatives[n].domain in domains)
+        if suited and (not deal.wseat or seat in deal.wseat):
+            return [Terms(floor_of(deal, rates), deal), *open_market], suited
+    return open_market, creatives
+
+
+def is_first_price(deal: Deal | None, request: BidRequest) -> bool:
+    return ((deal and deal.at) or request.at) == FIRST_PRICE
+
+
+def miss_of(targeting: Targeting, request: BidRequest, local_ms: int) -> NoBid | None:
+    """Why a campaign may not bid on this request, if it may not."""
+    site, app = request.site, request.app
+    domain = str((site.domain if site else app and (app.bundle or app.domain)) or "")
+    if targeting.blocked_domains and _within(domain, targeting.blocked_domains):
+        return NoBid.blocked_site
+    region = request.device and request.device.geo and request.device.geo.region
+    missed = (
+        (targeting.domains and not _within(domain, targeting.domains))
+        or (targeting.regions and str(region) not in targeting.regions)
+        or (targeting.exchanges and str(request.ext and request.ext.ad_exchange) not in targeting.exchanges)
+        or (targeting.hours and local_ms // _HOUR_MS % 24 not in targeting.hours)
+    )
+    return NoBid.targeting if missed else None
+
+
+def fits(creative: Creative, banner: Banner) -> bool:
+    sizes = [(shape.w, shape.h) for shape in (banner, *(banner.format or ())) if shape.w and shape.h]
+    return creative.width is None or not sizes or (creative.width, creative.height) in sizes
+
+
+def is_restricted(request: BidRequest, imp: Imp, banner: Banner) -> bool:
+    """Whether `is_allowed` could refuse anything."""
+    lists = request.bcat or request.badv or request.acat or request.wlang or request.wlangb
+    return bool(lists or banner.battr or banner.btype or imp.secure)
+
+
+def is_allowed(creative: Creative, request: BidRequest, imp: Imp, banner: Banner) -> bool:
+    languages = [tag.lower().partition("-")[0] for tag in (*(request.wlang or ()), *(request.wlangb or ()))]
+    return not (
+        (imp.secure and not creative.secure)
+        or _within(creative.domain, request.badv or ())
+        or any(_in_categories(category, request.bcat or ()) for category in creative.categories)
+        or (request.acat and not all(_in_categories(each, request.acat) for each in creative.categories))
+        or not set(creative.attributes).isdisjoint(banner.battr or ())
+        or (banner.btype and _banner_type(creative.markup) in banner.btype)
+        or (languages and creative.language not in languages)
+    )
+
+
+def _within(domain: str, parents: Iterable[str]) -> bool:
+    """Whether the domain is one of these or under one."""
+    dotted = f".{domain.lower()}"
+    return any(dotted.endswith(f".{parent.lower()}") for parent in parents)
+
+
+def _in_categories(category: str, listed: Iterable[str]) -> bool:
+    """IAB7 covers IAB7-3."""
+    return category in listed or category.partition("-")[0] in listed
+
+
+def _banner_type(markup: str) -> int:
+    """OpenRTB's codes: 2 is a plain banner, 3 JavaScript and 4 an iframe."""
+    markup = markup.lower()
+    return 3 if "<script" in markup else 4 if "<iframe" in markup else 2

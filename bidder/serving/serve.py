@@ -1,0 +1,92 @@
+"""A seat's life: start the workers, open the admin port, and drain when told to stop.
+
+As a program it is the child of `bidder.launch`. It reads its settings and token from standard input, writes its
+addresses to standard output, and stops when standard input closes, as it does however the parent ends.
+"""
+
+import asyncio
+import logging
+import signal
+import sys
+from collections.abc import Callable
+
+import msgspec
+
+from bidder.serving import ports
+from bidder.serving.supervisor import Supervisor
+from bidder.settings import Addresses, BidderSettings
+from exchange.openrtb.errors import InputError
+
+
+async def serve(
+    settings: BidderSettings,
+    token: str | None,
+    announce: Callable[[Addresses], None],
+    lifeline: int | None = None,
+) -> None:
+    """Runs until SIGTERM or SIGINT, which drain, or until the descriptor `lifeline` closes."""
+    loop = asyncio.get_running_loop()
+    # Its result is how long to drain.
+    stopped: asyncio.Future[float] = loop.create_future()
+
+    def stop(drain_seconds: float) -> None:
+        if lifeline is not None:
+            loop.remove_reader(lifeline)
+        if not stopped.done():
+            stopped.set_result(drain_seconds)
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, stop, settings.drain_seconds)
+    if lifeline is not None:
+        loop.add_reader(lifeline, stop, 0.0)
+
+    supervisor = Supervisor(settings)
+    try:
+        await supervisor.spawn_workers()
+        # aiohttp takes as long to import as a worker takes to start, so the two overlap.
+        from bidder.serving.admin import Admin
+        from exchange.http.pages import serve_pages
+
+        starting = asyncio.create_task(supervisor.start())
+        await asyncio.wait([starting, stopped], return_when=asyncio.FIRST_COMPLETED)
+        if not starting.done():
+            starting.cancel()
+            return
+        starting.result()
+        async with serve_pages(
+            Admin(supervisor, token).app, settings.host, settings.admin_port
+        ) as admin_port:
+            announce(_addresses(supervisor, admin_port))
+            await supervisor.drain(await stopped)
+    finally:
+        await supervisor.close()
+
+
+def _addresses(supervisor: Supervisor, admin_port: int) -> Addresses:
+    host = supervisor.settings.host
+    shared, *own = (
+        f"{ports.origin(host, ports.port_of(listener))}/bid"
+        for listener in (supervisor.listener, *supervisor.notice_listeners)
+    )
+    return Addresses(shared, own or [shared], ports.origin(host, admin_port))
+
+
+def _tell_parent(news: Addresses | str) -> None:
+    print(msgspec.json.encode(news).decode(), flush=True)
+
+
+def _main() -> int:
+    logging.basicConfig(format="%(message)s")
+    if not (line := sys.stdin.buffer.readline()):
+        return 1
+    try:
+        settings, token = msgspec.json.decode(line, type=tuple[BidderSettings, str])
+        asyncio.run(serve(settings, token, _tell_parent, sys.stdin.fileno()))
+    except (InputError, msgspec.ValidationError) as error:
+        _tell_parent(str(error))
+        return 2
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(_main())
