@@ -4,12 +4,13 @@ Counts have a column per arm and a row per decision. The bandit game plays a see
 bidder decides a row for each of its coming bids.
 """
 
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-Policy = Literal["ab", "ucb1", "thompson", "gp"]
+from bidder.plan import CreativePolicy
+
 Floats = NDArray[np.float64]
 Numbers = TypeVar("Numbers", float, Floats)
 
@@ -28,7 +29,7 @@ def posterior(pulls: Numbers, clicks: Numbers) -> tuple[Numbers, Numbers]:
 
 
 def scores(
-    policy: Policy,
+    policy: CreativePolicy,
     pulls: Floats,
     clicks: Floats,
     weights: Floats,

@@ -38,10 +38,12 @@ class Steering:
         self._search = search
         self._batch_wins = batch_wins
 
-    def open_batch(self, version: int) -> list[float]:
-        """The weights for the plan that is about to be pushed under this version."""
-        self.batches.append(Batch(version, self._search.propose()))
-        return self.batches[-1].weights
+    def propose(self) -> list[float]:
+        return self._search.propose()
+
+    def open_batch(self, version: int, weights: list[float]) -> None:
+        """The proposed weights are in force from this version of the plan on."""
+        self.batches.append(Batch(version, weights))
 
     def close_batch(self, totals: Iterable[ArmTotals]) -> bool:
         """Closes the open batch if it has its wins, and credits late clicks to the earlier ones."""

@@ -1,7 +1,8 @@
 """`bidlab arena`: the second-price game for bidders that learn whom to bid on."""
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
+from collections.abc import Mapping
+from typing import Any
 
 from replay.cli.flags import add_output_flags
 
@@ -32,30 +33,31 @@ def run(args: Namespace) -> int:
         vars(args) | ({"players": CLASSIC_PLAYERS} if args.classic else {}), ArenaSettings
     )
 
-    from replay.cli.output import messages, print_json, print_table, progress_bar
-    from replay.games.results import interval_text
+    from replay.cli.closing import finish
+    from replay.cli.output import progress_bar
     from replay.games.runs import run_arena
-    from replay.report.build import write_report
 
     with progress_bar("Games", settings.games) as progress:
-        folder = run_arena(settings, Path(args.out) if args.out else None, progress)
-    summary = folder.summary()
-    if args.json:
-        print_json(summary)
-    else:
-        print_table(
-            f"Simulated arena. Users: {settings.users:,}. Rounds: {settings.rounds:,}. Games: {settings.games:,}.",
-            ["player", "mean balance", "95% interval", "wins", "clicks", "came first", "went out"],
-            [
-                [
-                    player["name"],
-                    f"{player['balance']:,.1f}",
-                    interval_text("balance", player),
-                    *(f"{player[key]:,.0f}" for key in ("wins", "clicks")),
-                    *(f"{player[key]:.0%}" for key in ("first_share", "out_share")),
-                ]
-                for player in sorted(summary["players"], key=lambda player: -player["balance"])
-            ],
-        )
-    messages.print(f"Report: {write_report(folder)}")
+        folder, summary = run_arena(settings, args.out, progress)
+    finish(folder, summary, _show, as_json=args.json)
     return 0
+
+
+def _show(summary: Mapping[str, Any]) -> None:
+    from replay.cli.output import print_table
+    from replay.games.results import interval_text
+
+    print_table(
+        "Simulated arena. Users: {users:,}. Rounds: {rounds:,}. Games: {games:,}.".format_map(summary),
+        ["player", "mean balance", "95% interval", "wins", "clicks", "came first", "went out"],
+        [
+            [
+                player["name"],
+                f"{player['balance']:,.1f}",
+                interval_text("balance", player),
+                *(f"{player[key]:,.0f}" for key in ("wins", "clicks")),
+                *(f"{player[key]:.0%}" for key in ("first_share", "out_share")),
+            ]
+            for player in sorted(summary["players"], key=lambda player: -player["balance"])
+        ],
+    )

@@ -1,7 +1,8 @@
 """`bidlab bandits`: compare the policies on simulated arms, or let `gp` steer a serving bidder."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from pathlib import Path
+from collections.abc import Mapping
+from typing import Any
 
 from replay.cli.flags import add_output_flags
 
@@ -24,7 +25,7 @@ def configure(parser: ArgumentParser) -> None:
         help="of ab, ucb1, thompson and gp (default: all)",
     )
     parser.add_argument("--seeds", type=int, metavar="N", help="runs of each policy but gp (default: 20)")
-    parser.add_argument("--gp-seeds", type=int, metavar="N", help="runs of gp, which is slow (default: 1)")
+    parser.add_argument("--gp-seeds", type=int, metavar="N", help="runs of gp, which is slow (default: 3)")
     parser.add_argument("--spread", type=float, metavar="SD", help="of the CTR per pull (default: 0.01)")
     parser.add_argument("--drift-to", type=rates, metavar="P,P,P", help="the CTRs at the last pull")
     parser.add_argument(
@@ -59,43 +60,37 @@ def _compare(args: Namespace) -> int:
 
     settings = settings_from(vars(args), BanditSettings)
 
-    from replay.cli.output import messages, print_json, print_table, progress_bar
-    from replay.games.results import interval_text
+    from replay.cli.closing import finish
+    from replay.cli.output import progress_bar
     from replay.games.runs import run_bandits
-    from replay.report.build import write_report
 
     with progress_bar("Policies", len(settings.policy)) as progress:
-        folder = run_bandits(settings, Path(args.out) if args.out else None, progress)
-    summary = folder.summary()
-    if args.json:
-        print_json(summary)
-    else:
-        print_table(
-            f"Simulated arms of CTR {', '.join(f'{ctr:g}' for ctr in settings.ctr)}. Pulls: {settings.pulls:,}.",
-            [
-                "policy",
-                "seeds",
-                "mean clicks",
-                "95% interval",
-                "regret",
-                "pulls per arm",
-                "chance of being best",
-            ],
-            [
-                [
-                    player["name"],
-                    str(player["seeds"]),
-                    f"{player['reward']:,.0f}",
-                    interval_text("reward", player),
-                    f"{player['regret']:,.0f}",
-                    " / ".join(f"{pulls:,.0f}" for pulls in player["pulls"]),
-                    " / ".join(f"{chance:.0%}" for chance in player["chance_best"]),
-                ]
-                for player in summary["players"]
-            ],
-        )
-    messages.print(f"Report: {write_report(folder)}")
+        folder, summary = run_bandits(settings, args.out, progress)
+    finish(folder, summary, _show, as_json=args.json)
     return 0
+
+
+def _show(summary: Mapping[str, Any]) -> None:
+    from replay.cli.output import print_table
+    from replay.games.results import interval_text
+
+    ctrs = ", ".join(f"{arm['ctr']:g}" for arm in summary["arms"])
+    print_table(
+        f"Simulated arms of CTR {ctrs}. Pulls: {summary['pulls']:,}.",
+        ["policy", "seeds", "mean clicks", "95% interval", "regret", "pulls per arm", "chance of being best"],
+        [
+            [
+                player["name"],
+                str(player["seeds"]),
+                f"{player['reward']:,.0f}",
+                interval_text("reward", player),
+                f"{player['regret']:,.0f}",
+                " / ".join(f"{pulls:,.0f}" for pulls in player["pulls"]),
+                " / ".join(f"{chance:.0%}" for chance in player["chance_best"]),
+            ]
+            for player in summary["players"]
+        ],
+    )
 
 
 def _steer(args: Namespace) -> int:

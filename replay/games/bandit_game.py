@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from bidder.bandits.policies import Floats, Policy, chance_of_best, scores
+from bidder.bandits.policies import Floats, chance_of_best, scores
+from bidder.plan import CreativePolicy
 from exchange.openrtb.draws import stream_of
 from replay.games.results import checkpoints, mean_with_interval
 from replay.games.settings import BanditSettings
@@ -19,7 +20,7 @@ log = logging.getLogger(__name__)
 class Course:
     """How a policy fared. Arrays are cumulative, and indexed by checkpoint, seed and arm."""
 
-    policy: Policy
+    policy: CreativePolicy
     marks: list[int]
     pulls: Floats
     clicks: Floats
@@ -58,8 +59,8 @@ def arm_names(count: int) -> list[str]:
     return [f"arm {number}" for number in range(1, count + 1)]
 
 
-def play(settings: BanditSettings, policy: Policy) -> Course:
-    seeds = settings.gp_seeds if policy == "gp" else settings.seeds
+def play(settings: BanditSettings, policy: CreativePolicy) -> Course:
+    seeds = settings.seeds_of(policy)
     rng = np.random.default_rng(stream_of(settings.seed, policy))
     first = np.array(settings.ctr)
     drift = (np.array(settings.drift_to or settings.ctr) - first) / max(settings.pulls - 1, 1)
@@ -99,9 +100,9 @@ class _GpBatches:
         self._batch = settings.batch
         self._searches = [
             WeightSearch(len(settings.ctr), stream_of(settings.seed, f"gp/{row}"))
-            for row in range(settings.gp_seeds)
+            for row in range(settings.seeds_of("gp"))
         ]
-        self._clicks: Floats = np.zeros(settings.gp_seeds)
+        self._clicks: Floats = np.zeros(len(self._searches))
 
     def next_weights(self, pulls: int, clicks: Floats) -> Floats:
         if pulls:

@@ -1,13 +1,10 @@
-"""Plays a whole experiment of either game, writes its records, and returns its summary."""
+"""Plays a whole experiment of either game, writes its records, and returns its folder and summary."""
 
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
-from pathlib import Path
 from typing import Any
-
-import polars as pl
 
 from replay.games import bandit_game
 from replay.games.arena import LocalTable, Table, play_game
@@ -19,7 +16,9 @@ from replay.run_folder import RunFolder
 Progress = Callable[[float], None]
 
 
-def run_arena(settings: ArenaSettings, out: Path | None, progress: Progress) -> RunFolder:
+def run_arena(
+    settings: ArenaSettings, out: str | None, progress: Progress
+) -> tuple[RunFolder, dict[str, Any]]:
     entries = entries_of(settings)
     names = [entry.name for entry in entries]
     standings = Standings(names, settings.rounds)
@@ -37,8 +36,7 @@ def run_arena(settings: ArenaSettings, out: Path | None, progress: Progress) -> 
         seconds = time.perf_counter() - started
     standings.records().write_parquet(folder.records / "balances.parquet")
     shown = {name: getattr(settings, name) for name in ("users", "rounds", "games", "seed", "http")}
-    folder.write_summary(shown | {"seconds": seconds, "synthetic": True, "players": standings.players()})
-    return folder
+    return folder, shown | {"seconds": seconds, "synthetic": True, "players": standings.players()}
 
 
 @contextmanager
@@ -52,7 +50,9 @@ def _table(entries: Sequence[Entry], settings: ArenaSettings) -> Iterator[Table]
         yield LocalTable(entries, settings)
 
 
-def run_bandits(settings: BanditSettings, out: Path | None, progress: Progress) -> RunFolder:
+def run_bandits(
+    settings: BanditSettings, out: str | None, progress: Progress
+) -> tuple[RunFolder, dict[str, Any]]:
     folder = RunFolder.create(out, "bandits", settings)
     started = time.perf_counter()
     players: list[dict[str, Any]] = []
@@ -61,16 +61,10 @@ def run_bandits(settings: BanditSettings, out: Path | None, progress: Progress) 
         course.records().write_parquet(folder.records / f"{policy}.parquet")
         players.append(course.summary())
         progress(len(players))
-    arms = pl.DataFrame(
-        {
-            "name": bandit_game.arm_names(len(settings.ctr)),
-            "ctr": settings.ctr,
-            "final_ctr": settings.drift_to or settings.ctr,
-        }
+    courses = zip(
+        bandit_game.arm_names(len(settings.ctr)), settings.ctr, settings.drift_to or settings.ctr, strict=True
     )
+    arms = [{"name": name, "ctr": first, "final_ctr": last} for name, first, last in courses]
     shown = {name: getattr(settings, name) for name in ("pulls", "seed", "spread")}
     seconds = time.perf_counter() - started
-    folder.write_summary(
-        shown | {"seconds": seconds, "synthetic": True, "arms": arms.to_dicts(), "players": players}
-    )
-    return folder
+    return folder, shown | {"seconds": seconds, "synthetic": True, "arms": arms, "players": players}

@@ -1,18 +1,22 @@
 """The settings of both games, and their limits."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
 
+from bidder.bandits.policies import UCB_WEIGHT
+from bidder.plan import CreativePolicy
 from exchange.openrtb.errors import InputError
 
+POLICIES: tuple[CreativePolicy, ...] = ("ab", "ucb1", "thompson", "gp")
 MAX_PLAYERS = 32
 MAX_ARMS = 32
 # A Gaussian process takes cubic time in its observations.
 MAX_GP_BATCHES = 200
 GP_BATCH = 1000
+DEFAULT_GP_SEEDS = 3
 
 Seed = Annotated[int, Meta(ge=0, lt=2**31)]
 Probability = Annotated[float, Meta(ge=0, le=1)]
@@ -38,12 +42,12 @@ class BanditSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
     # The CTRs at the last pull. They move there in a straight line.
     drift_to: tuple[Probability, ...] | None = None
     spread: Probability = 0.01
-    policy: tuple[Literal["ab", "ucb1", "thompson", "gp"], ...] = ("ab", "ucb1", "thompson", "gp")
+    policy: tuple[CreativePolicy, ...] = POLICIES
     pulls: Steps = 20_000
     seeds: Repeats = 20
-    gp_seeds: Annotated[int, Meta(ge=1, le=100)] = 1
+    gp_seeds: Annotated[int, Meta(ge=1, le=100)] | None = None
     batch: Steps = GP_BATCH
-    ucb_weight: Annotated[float, Meta(ge=0, le=100)] = 1.41
+    ucb_weight: Annotated[float, Meta(ge=0, le=100)] = UCB_WEIGHT
     seed: Seed = 0
 
     def __post_init__(self) -> None:
@@ -58,6 +62,9 @@ class BanditSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
                 f"gp plays at most {MAX_GP_BATCHES} batches; pass --batch {-(-self.pulls // MAX_GP_BATCHES)} "
                 "or more, or leave gp out with --policy"
             )
+
+    def seeds_of(self, policy: str) -> int:
+        return (self.gp_seeds or min(self.seeds, DEFAULT_GP_SEEDS)) if policy == "gp" else self.seeds
 
 
 Settings = TypeVar("Settings", bound=Struct)
@@ -74,4 +81,6 @@ def settings_from(flags: Mapping[str, Any], kind: type[Settings]) -> Settings:
             raise InputError(problem) from None
         name = path.rstrip("`").partition("[")[0]
         wanted = problem.replace("`", "").replace("Expected", "expected")
+        if problem.startswith("Invalid enum"):
+            wanted = f"choose from {', '.join(POLICIES)}"
         raise InputError(f"--{name.replace('_', '-')} is {given[name]}; {wanted}") from None

@@ -37,7 +37,8 @@ class SteeredReplay:
     def _move_on(self, seat: str, steering: Steering) -> None:
         plan = self._session.plans[seat]
         if len(steering.batches) < MAX_GP_BATCHES:
-            weights = steering.open_batch(plan.version + 1)
+            weights = steering.propose()
+            steering.open_batch(plan.version + 1, weights)
         else:
             weights = steering.best()
             self._steered.remove((seat, steering))
