@@ -16,14 +16,17 @@ from numpy.typing import NDArray
 
 from bidder.ctr.batch import LOG_COLUMNS, predict
 from bidder.ctr.model import Model
+from bidder.history import History
 from bidder.plan import Arm, Campaign, Plan
 from bidder.strategies.registry import find_strategy
+from bidder.strategies.strategy import Strategy
 from exchange.clearing import Rules
 from exchange.openrtb.draws import stream_of
 from exchange.openrtb.errors import InputError
 from exchange.openrtb.money import to_money
 from replay.driver import Stretch
-from replay.logs.log import open_log
+from replay.history import hourly_spend
+from replay.logs.log import Log, open_log
 from replay.logs.table import DAY_MS
 from replay.past import Past
 from replay.scenario import Scenario, Seat, daily_budget
@@ -46,7 +49,10 @@ class Market:
         )
         self._requests = requests
         own_seats = [seat for seat in scenario.seats if not seat.foreign]
-        needs_pctr = _check_strategies(own_seats)
+        strategies = _checked_strategies(own_seats)
+        needs_pctr = any(strategy.needs_pctr for strategy in strategies)
+        # It takes scoring one more day, so it is worked out only for the strategy that reads it.
+        self._plans_by_price = any(strategy.name == "dual" for strategy in strategies)
 
         self.log = open_log(scenario.log, advertiser=scenario.advertiser, columns=scenario.columns or None)
         self._check_log(needs_pctr)
@@ -71,14 +77,14 @@ class Market:
                 number += self.log.totals(day).rows
 
     def history_stretches(self) -> Iterator[Stretch]:
-        """The days before the replay, as seats would see them on its first day. They serve to pick settings."""
+        """The days before the replay, as seats would see them on its first day, to pick settings on."""
         first = self.days[0]
         model = self._model_for(first)
-        for log, day in self.past.days_before(first):
-            if log.has_prices and (log.has_features if model else log.has_pctr == self.log.has_pctr):
-                table = log.day(day, self._columns(model))
-                history = replace(self.past.history_for(first), auctions_per_day=table.height)
-                yield Stretch(0, table, self._pctr(table, model), model, history)
+        history = self._history_for(first, model)
+        for log, day in self._scorable_days_before(first, model):
+            table = log.day(day, self._columns(model))
+            forecast = replace(history, auctions_per_day=table.height)
+            yield Stretch(0, table, self._pctr(table, model), model, forecast)
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -128,6 +134,7 @@ class Market:
 
     def _stretch(self, day: date, first_number: int, lap: int, shift_ms: int) -> Stretch:
         model = self._model_for(day)
+        history = self._history_for(day, model)
         table = self.log.day(day, self._columns(model)).with_columns(pl.col("time_ms") + shift_ms)
         pctr = self._pctr(table, model)
         if model:
@@ -136,7 +143,23 @@ class Market:
         if self.scenario.creative_appeal:
             luck = np.random.default_rng([self.scenario.seed, first_number]).random(table.height)
             table = table.with_columns(click_threshold=pl.Series(luck) / pl.col("true_ctr"))
-        return Stretch(first_number, table, pctr, model, self.past.history_for(day), lap)
+        return Stretch(first_number, table, pctr, model, history, lap)
+
+    def _history_for(self, day: date, model: Model | None) -> History:
+        history = self.past.history_for(day)
+        if self._plans_by_price and history.hourly and (earlier := self._scorable_days_before(day, model)):
+            log, latest = earlier[-1]
+            table = log.day(latest, self._columns(model))
+            if log.dated and (pctr := self._pctr(table, model)) is not None:
+                return replace(history, hourly_spend=hourly_spend(table, pctr))
+        return history
+
+    def _scorable_days_before(self, day: date, model: Model | None) -> list[tuple[Log, date]]:
+        return [
+            (log, earlier)
+            for log, earlier in self.past.days_before(day)
+            if log.has_prices and (log.has_features if model else log.has_pctr == self.log.has_pctr)
+        ]
 
     def _model_for(self, day: date) -> Model | None:
         return self.past.model_for(day) if self._trains else self._given_model
@@ -156,12 +179,11 @@ def _only_arm(seat: Seat) -> Arm:
     return Arm(strategy=str(seat.strategy), settings=seat.settings)
 
 
-def _check_strategies(seats: Sequence[Seat]) -> bool:
-    """Refuses wrong settings before any log is read. Returns whether any seat needs a pCTR."""
-    needs_pctr = False
+def _checked_strategies(seats: Sequence[Seat]) -> list[Strategy]:
+    """Refuses wrong settings before any log is read."""
+    strategies = []
     for seat in seats:
         for arm in [arm for campaign in seat.campaigns for arm in campaign.arms] or [_only_arm(seat)]:
-            strategy = find_strategy(arm.strategy)
-            strategy.resolve(arm.settings)
-            needs_pctr |= strategy.needs_pctr
-    return needs_pctr
+            strategies.append(find_strategy(arm.strategy))
+            strategies[-1].resolve(arm.settings)
+    return strategies

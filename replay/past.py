@@ -1,4 +1,4 @@
-"""What seats may know on each replayed day: the averages, the traffic forecast and a model, all from before it."""
+"""What seats may know on each replayed day: averages, a traffic forecast and a model, all from before it."""
 
 from collections.abc import Callable
 from datetime import date

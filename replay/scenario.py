@@ -13,11 +13,11 @@ from msgspec import Meta, Struct, field
 
 from bidder.plan import Campaign, Creative, CreativePolicy, Name
 from bidder.tuning.settings import TuneSettings
+from exchange.endpoint import Endpoint
 from exchange.faults import Faults
 from exchange.http.address import public_url
 from exchange.openrtb.errors import InputError
 from exchange.openrtb.money import MAX_BUDGET
-from exchange.endpoint import Endpoint
 
 MAX_SEATS = 32
 USUAL_BUDGET = "20%"

@@ -101,14 +101,16 @@ def scenario_from(args: Namespace, tune: Mapping[str, Any] | None = None, **fiel
     merged["tune"] = merged.get("tune", {}) | {k: v for k, v in (tune or {}).items() if v is not None}
     if "faults" in flags:
         flags["faults"] = Faults.parse(flags["faults"])
-    if "seat" not in fields:
-        # As a flag it names the seat to tune.
-        flags.pop("seat", None)
+    # As a flag, `seat` names the one to tune.
+    flags.pop("seat", None)
+    merged["seat"] = fields.get("seat") or merged.get("seat", [])
+    for seat in merged["seat"]:
+        if "budget" in flags and "campaigns" not in seat:
+            seat["budget"] = flags["budget"]
+        if "workers" in flags:
+            seat.pop("workers", None)
 
-    seats = [seat for seat in merged.get("seat", []) if not {"url", "endpoint", "campaigns"} & seat.keys()]
-    for key in {"budget", "workers"} & flags.keys():
-        for seat in seats:
-            seat[key] = flags[key]
+    seats = [seat for seat in merged["seat"] if not {"url", "endpoint", "campaigns"} & seat.keys()]
     # With named seats, the strategy flags are about the first or the tuned one. Its rivals keep theirs.
     chosen = next((seat for seat in seats if merged["tune"].get("seat") in (None, seat["name"])), merged)
     strategy = flags.pop("strategy", None)

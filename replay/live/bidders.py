@@ -4,8 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from secrets import token_hex
 
-from msgspec.structs import replace
-
 from bidder.launch import RunningBidder, start_bidder
 from bidder.settings import TEMPORARY_BANK, BidderSettings
 from exchange.endpoint import Endpoint
@@ -29,7 +27,7 @@ def endpoint_of(bidder: RunningBidder) -> Endpoint:
 
 def _settings(market: Market, seat: str, workers: int) -> BidderSettings:
     scenario = market.scenario
-    settings = BidderSettings(
+    return BidderSettings(
         seat=seat,
         clock="log",
         seed=scenario.seed,
@@ -41,5 +39,3 @@ def _settings(market: Market, seat: str, workers: int) -> BidderSettings:
         # Notices are drained before a run ends, so there is nothing to wait for.
         drain_seconds=0,
     )
-    # A lone worker has nobody to share with, and so never waits for a lease.
-    return replace(settings, lease_share=1.0) if workers == 1 else settings

@@ -14,6 +14,7 @@ from bidder.ctr.model import Model
 from bidder.plan import Plan
 from bidder.totals import ArmTotals
 from exchange.auction import Exchange
+from exchange.http.readiness import wait_until_ready
 from exchange.metrics import ExchangeCollector
 from exchange.openrtb.errors import InputError
 from exchange.openrtb.money import to_nanos
@@ -26,6 +27,7 @@ from replay.logs.table import day_of
 from replay.market import Market
 from replay.watch.server import serve_watch
 
+FOREIGN_START_SECONDS = 10
 FOREIGN_TMAX_MS = 100
 # Our own bidders answer in microseconds. A long deadline keeps a busy machine from changing the result.
 OWN_TMAX_MS = 1000
@@ -54,7 +56,11 @@ class LiveRun:
         usual_tmax_ms = FOREIGN_TMAX_MS if self._foreign else OWN_TMAX_MS
         self.tmax_ms = None if scenario.lockstep else scenario.tmax or usual_tmax_ms
         daily = market.auctions / len(market.days)
-        most = MAX_FOREIGN_IN_FLIGHT if self._foreign else MAX_IN_FLIGHT
+        most = (
+            MAX_IN_FLIGHT
+            if all(each.pipelining for each in self._foreign.values())
+            else MAX_FOREIGN_IN_FLIGHT
+        )
         self._in_flight = (
             1 if scenario.lockstep else int(min(max(daily * IN_FLIGHT_SHARE, MIN_IN_FLIGHT), most))
         )
@@ -65,6 +71,8 @@ class LiveRun:
         with ExitStack() as stack:
             self.bidders = start_bidders(self.market, stack)
             self._loop = loop = stack.enter_context(BackgroundLoop())
+            if not self.bidders:
+                loop.run(self._wait_for_a_foreign_seat())
             endpoints = self._foreign | {name: endpoint_of(each) for name, each in self.bidders.items()}
             self.exchange = Exchange(
                 {name: endpoints[name] for name in self.market.seat_names},
@@ -131,6 +139,12 @@ class LiveRun:
             logger.info("Done. The live page stays up for %g s, or until Ctrl-C.", seconds)
             with suppress(KeyboardInterrupt):
                 time.sleep(seconds)
+
+    async def _wait_for_a_foreign_seat(self) -> None:
+        urls = [url for endpoint in self._foreign.values() for url in endpoint.urls]
+        problems = await asyncio.gather(*(wait_until_ready(url, FOREIGN_START_SECONDS) for url in urls))
+        if all(problems):
+            raise InputError(f"{problems[0]}; start the bidder first")
 
     def _limit_foreign_seats(self, stretch: Stretch) -> None:
         """A foreign bidder does not know its budget, so the exchange keeps it."""

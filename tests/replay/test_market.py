@@ -1,0 +1,57 @@
+from itertools import islice, pairwise
+
+import numpy as np
+import pytest
+
+from bidder.ctr.batch import predict
+from bidder.ctr.training import train
+from exchange.openrtb.errors import InputError
+from replay.market import Market
+from replay.scenario import make_scenario
+
+
+def market_of(**fields):
+    return Market(make_scenario(fields))
+
+
+def test_the_first_day_is_history_only_when_a_seat_needs_a_model(synthetic_log):
+    assert len(market_of(log=synthetic_log, strategy="const").days) == 3
+    assert (
+        len(market_of(log=synthetic_log, seat=[{"name": "a", "strategy": "const"}, {"name": "b"}]).days) == 2
+    )
+
+
+def test_each_day_is_scored_by_a_model_of_the_days_before_it(synthetic_log):
+    market = market_of(log=synthetic_log)
+    days = [market.log.day(day) for day in market.log.days]
+    for known, stretch in enumerate(market.stretches(), 1):
+        assert np.array_equal(stretch.pctr, predict(train(days[:known]), days[known]))
+        assert stretch.history.impressions == sum(day.height for day in days[:known])
+
+
+def test_history_that_overlaps_the_replay_does_not_leak_into_it(synthetic_log):
+    last_day = sorted(synthetic_log.glob("imp.*"))[-1]
+    market = market_of(log=last_day, history=synthetic_log)
+    (stretch,) = market.stretches()
+    assert [day < market.days[0] for _, day in market.past.days_before(market.days[0])] == [True, True]
+    assert len(list(market.history_stretches())) == 2
+    assert stretch.model is not None
+
+
+def test_a_one_day_log_says_what_to_pass(synthetic_log):
+    with pytest.raises(InputError, match="--history EARLIER_LOG, --model MODEL"):
+        market_of(log=sorted(synthetic_log.glob("imp.*"))[0])
+
+
+def test_a_share_is_of_the_replayed_days_mean_spend(synthetic_log):
+    market = market_of(log=synthetic_log, budget="1/4")
+    spend = sum(stretch.table["price_micros"].sum() for stretch in market.stretches()) / 1e9
+    assert market.daily_budgets == {"bidder-1": pytest.approx(spend / 2 / 4)}
+
+
+def test_laps_move_dates_and_numbers_forward(synthetic_log):
+    stretches = list(islice(market_of(log=synthetic_log, strategy="const").stretches(laps=None), 5))
+    assert [stretch.lap for stretch in stretches] == [0, 0, 0, 1, 1]
+    for earlier, later in pairwise(stretches):
+        assert later.first_number == earlier.first_number + len(earlier)
+        assert later.table["time_ms"][0] // 86_400_000 == earlier.table["time_ms"][0] // 86_400_000 + 1
