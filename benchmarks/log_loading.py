@@ -1,7 +1,7 @@
 """Loading a week of raw logs a day at a time: first time, from the cache, and with pandas and a merge.
 
 The week has 12 million synthetic rows, and then a tenth of that. It needs 7 GB of scratch space.
-`python -m benchmarks.log_loading ROWS` takes another size. Each load has its own process, for its peak memory.
+`python -m benchmarks.log_loading ROWS` takes another size. Each load gets a process of its own.
 """
 
 import csv
@@ -32,7 +32,7 @@ class Load(NamedTuple):
 
 
 def with_bidlab(folder: Path) -> tuple[int, int]:
-    """Every column of every day, checked, joined and in time order. The first time, it writes the cache too."""
+    """Every column of every day, checked, joined and in time order. The first call writes the cache."""
     log = open_log([folder])
     rows = clicks = 0
     for day in log.days:
@@ -43,7 +43,7 @@ def with_bidlab(folder: Path) -> tuple[int, int]:
 
 
 def with_pandas(folder: Path) -> tuple[int, int]:
-    import pandas as pd
+    import pandas as pd  # type: ignore[import-untyped]
 
     def read(path: Path) -> pd.DataFrame:
         return pd.read_csv(path, sep="\t", names=RAW_FIELDS, quoting=csv.QUOTE_NONE)

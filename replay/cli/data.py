@@ -60,7 +60,7 @@ def _generate(args: Namespace) -> None:
         print_json(facts | {"rows": totals.rows, "clicks": totals.clicks})
     else:
         results.print(
-            f"Wrote a synthetic log of {totals.rows:,} auctions and {totals.clicks:,} clicks to {args.folder}.",
+            f"Wrote {totals.rows:,} synthetic auctions and {totals.clicks:,} clicks to {args.folder}.",
             soft_wrap=True,
         )
 

@@ -1,4 +1,4 @@
-"""The cache of parsed logs: a folder per log, named by a digest of its files and of the code that parsed them.
+"""The cache of parsed logs: a folder per log, named by a digest of its files and of the parser.
 
 An entry is built under another name and then renamed, and removed the same way, so other processes see all
 of it or none. Nothing here is needed: a reader whose entry is gone parses the log again.
@@ -59,7 +59,7 @@ def _code_digest() -> bytes:
 
 
 def cached_folder(name: str, fill: Callable[[Path], None]) -> Path:
-    """The entry of that name. `fill` writes it if need be: to a temporary folder, if the cache cannot take it."""
+    """The entry of that name. `fill` writes it if need be, elsewhere if the cache cannot take it."""
     entry = cache_folder() / "logs" / name
     limit_bytes = _limit_bytes()
     if os.access(entry, os.R_OK | os.X_OK):

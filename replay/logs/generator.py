@@ -192,7 +192,7 @@ def _prices(
     open_price = np.interp(score, list(map(NormalDist().inv_cdf, OPEN_PRICES.values())), list(OPEN_PRICES))
     beats_floor = rng.random(len(floor)) > SHARE_AT_HIGH_FLOOR
     price = np.where(floor > HIGH_FLOOR, floor + beats_floor * open_price / 2, open_price)
-    return np.rint(np.clip(price, floor, LOGGED_BID))
+    return price.clip(floor, LOGGED_BID).round().astype(np.float64)
 
 
 def _write_day(folder: Path, day: date, table: pl.DataFrame, logged_bid: int) -> None:

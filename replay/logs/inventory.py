@@ -74,7 +74,7 @@ def random_hex(rng: np.random.Generator, count: int, digits: int) -> pl.Series:
 
 def _long_tail(count: int, exponent: float, offset: float) -> NDArray[np.float64]:
     weights = (np.arange(count, dtype=np.float64) + offset) ** -exponent
-    return np.divide(weights, weights.sum())
+    return weights / float(weights.sum())
 
 
 def _deal(rng: np.random.Generator, traffic: NDArray[np.float64], shares: Mapping[Any, float]) -> Any:

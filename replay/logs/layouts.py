@@ -103,7 +103,7 @@ def check_column_map(columns: Mapping[str, str]) -> None:
 
 
 def layout_by_header(cells: Sequence[str], columns: Mapping[str, str], place: str) -> Layout | None:
-    """None if the cells are no header. A header that is nearly right gets an error that says what it lacks."""
+    """None if the cells are no header. One that is nearly right gets an error that says what it lacks."""
     names = list(map(plain_name, cells))
     tutorial = "slotfloorprice" in names and not columns
     known = TUTORIAL_NAMES if tutorial else HEADER_NAMES

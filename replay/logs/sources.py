@@ -61,10 +61,7 @@ def find_files(paths: Sequence[str | Path]) -> dict[Path, bool]:
     files: dict[Path, bool] = {}
     for named in paths:
         path = Path(named).expanduser()
-        if path.exists():
-            matches = [path]
-        else:
-            matches = list(map(Path, sorted(glob.glob(str(path), recursive=True))))  # noqa: PTH207
+        matches = [path] if path.exists() else _matches_of(path)
         if not matches:
             raise InputError(
                 f"{named}: no such file or folder; `bidlab data generate DIR` writes a log to try"
@@ -78,6 +75,11 @@ def find_files(paths: Sequence[str | Path]) -> dict[Path, bool]:
                 files[match] = match == path or bool(LOG_NAME.match(match.name))
     logs = [path for path in files if not re.fullmatch(r"truth\.\d{8}\.parquet", path.name)]
     return {path: files[path] for path in _one_copy_each(logs)}
+
+
+def _matches_of(pattern: Path) -> list[Path]:
+    # Unlike Path.glob, this takes absolute patterns and passes over hidden files, as a shell does.
+    return sorted(map(Path, glob.glob(str(pattern), recursive=True)))  # noqa: PTH207
 
 
 def _files_under(folder: Path) -> list[Path]:
@@ -109,7 +111,7 @@ def _one_copy_each(files: Sequence[Path]) -> list[Path]:
         original = unpacked(path.resolve())
         other = chosen.setdefault(original, path)
         if other.resolve() != path.resolve():
-            # The archive has a checksum, while its unpacked copy may be cut short.
-            chosen[original], copy = (other, path) if unpacked(path) == path else (path, other)
+            # The unpacked file is the quicker to read, and the one that may have been repaired.
+            chosen[original], copy = (path, other) if unpacked(path) == path else (other, path)
             logger.warning("Skipped %s, a copy of %s.", copy, chosen[original].name)
     return list(chosen.values())

@@ -42,7 +42,7 @@ def values_of(cells: Cells) -> pl.DataFrame:
 
 
 def check_logtype(cells: Cells) -> None:
-    """Raw rows are joined by id, so each needs one, and a click among impressions would pass for an auction."""
+    """Raw rows are joined by id, and a click among impressions would pass for an auction."""
     other = cells.text["logtype"].ne_missing(cells.file.logtype)
     if (
         other.any()
