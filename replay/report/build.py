@@ -14,6 +14,7 @@ from replay.run_folder import RunFolder
 DRAWN_BY = {
     "run": "seats:replay_page",
     "backtest": "seats:replay_page",
+    "compare": "strategies:strategies_page",
     "tune": "tuning:tuning_page",
     "control": "tuning:tuning_page",
     "load": "load:load_page",
@@ -25,8 +26,6 @@ DRAWN_BY = {
 
 
 def write_report(folder: RunFolder) -> Path:
-    if folder.kind not in DRAWN_BY:
-        return write_page(Page(folder.kind, listings={"Summary": _listing(folder.summary())}), folder)
     return write_page(build_page(folder), folder)
 
 

@@ -35,7 +35,7 @@ def comparison_page(folder: RunFolder) -> Page:
     answers = [[name, runs[name].kind, page.answer] for name, page in pages.items()]
     overview = Table("Runs", [("Run", TEXT), ("Kind", TEXT), ("Its answer", TEXT)], answers)
     settings = Section("", [overview, *_differing_settings(runs)])
-    if all(run.summary().get("days") for run in runs.values()):
+    if all(run.summary().get("hourly") for run in runs.values()):
         return _replays_page(runs, settings)
     blocks: list[Chart | Table] = [*_joined_tables(pages)]
     if all(run.kind == "load" and run.summary()["offered"] for run in runs.values()):

@@ -66,7 +66,7 @@ def course_of(summary: Mapping[str, Any], seat: Mapping[str, Any], timeline: pl.
         .agg(pl.sum("spend_nanos", "clicks"))
         .with_columns(end_ms=pl.col("slot_ms") + step_ms, date=local.dt.date())
     )
-    daily_budget = None if seat["budget"] is None else seat["daily_budget"]
+    daily_budget = None if seat["budget"] is None or summary.get("protocol") else seat["daily_budget"]
     return Course(slots, daily_budget, ZoneInfo(zone), summary["hourly"])
 
 

@@ -43,7 +43,7 @@ def tuning_page(folder: RunFolder) -> Page:
         Section("The search", [block for block in search if block and trials]),
         Section("What the model believes", _slice_charts(summary)),
     ]
-    if summary.get("days"):
+    if summary.get("hourly"):
         sections += seat_sections(folder, "The whole run, trials included")
     return Page(
         f"{answer.removesuffix('.')}.",
