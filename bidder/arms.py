@@ -12,7 +12,7 @@ from itertools import accumulate
 from math import inf
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from bidder.budget.pacing import days_of_traffic, traffic_curve
+from bidder.budget.pacing import curve_of, days_between
 from bidder.history import History
 from bidder.plan import Arm, Campaign, Window
 from bidder.strategies.kernel import learn
@@ -119,10 +119,15 @@ class CampaignArms:
 
         total = sum(arm.share for arm in arms)
         shares = [arm.share / total for arm in arms]
-        curve = traffic_curve(self._history, period.start_ms, period.end_ms)
+        hourly = None if period.paces_by_count else self._history.hourly
+        traffic_curve = curve_of(hourly, period.start_ms, period.end_ms)
+        spend_curve = curve_of(
+            hourly and (self._history.hourly_spend or hourly), period.start_ms, period.end_ms
+        )
         runners = [self._runner(arm.name, earlier.get(arm.name), continues) for arm in arms]
         for runner, share in zip(runners, shares, strict=True):
-            _set_period(runner.state, period, share, curve)
+            runner.state.traffic_curve, runner.state.spend_curve = traffic_curve, spend_curve
+            _set_period(runner.state, period, share)
             _set_history(runner.state, self._history)
         if not period.window:
             _share_out(runners, shares, day_auctions, day_nanos)
@@ -208,7 +213,7 @@ def _day_period(campaign: Campaign, history: History, start_ms: int, end_ms: int
 
 def _window_period(campaign: Campaign, window: Window, history: History) -> Period:
     """A window with no budget of its own gets the day's in proportion to its traffic."""
-    days = days_of_traffic(history, window.start_ms, window.end_ms)
+    days = days_between(history.hourly, window.start_ms, window.end_ms)
     if window.auctions and history.auctions_per_day:
         days = window.auctions / history.auctions_per_day
     budget = window.budget
@@ -222,10 +227,10 @@ def _window_period(campaign: Campaign, window: Window, history: History) -> Peri
     )
 
 
-def _set_period(state: State, period: Period, share: float, curve: list[float]) -> None:
+def _set_period(state: State, period: Period, share: float) -> None:
     whole = share == 1 or period.budget_nanos == UNLIMITED_NANOS
     state.budget_nanos = period.budget_nanos if whole else int(period.budget_nanos * share)
-    state.start_ms, state.length_ms, state.curve = period.start_ms, period.end_ms - period.start_ms, curve
+    state.start_ms, state.length_ms = period.start_ms, period.end_ms - period.start_ms
     state.forecast = period.forecast * share
     state.forecast_is_exact, state.paces_by_count = period.forecast_is_exact, period.paces_by_count
 

@@ -11,6 +11,7 @@ HOURS = 24
 TOP_PRICE = 300
 
 Count = Annotated[int, Meta(ge=0, le=10**15)]
+ByHour = Annotated[tuple[Count, ...], Meta(min_length=HOURS, max_length=HOURS)]
 
 
 class History(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -24,6 +25,8 @@ class History(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     auctions_per_day: Annotated[float, Meta(gt=0, le=1e15)] | None = None
     traffic_is_exact: bool = False
     # Traffic in each UTC hour, on any scale. Without it, traffic and planned spend are even over the day.
-    hourly: Annotated[tuple[Count, ...], Meta(min_length=HOURS, max_length=HOURS)] | None = None
+    hourly: ByHour | None = None
+    # What a buyer with one price per click spends in each hour. `dual` saves money for the hours that offer more.
+    hourly_spend: ByHour | None = None
     # Impressions at each whole price from 0.
     price_counts: Annotated[tuple[Count, ...], Meta(max_length=TOP_PRICE + 1)] = ()

@@ -16,6 +16,10 @@ from exchange.openrtb.errors import InputError
 from exchange.openrtb.money import MICROS_PER_CPM
 
 HISTORY_COLUMNS = ("time_ms", "price_micros", "clicked", "pctr")
+# About what a tenth of a day's spend buys.
+BOUGHT_SHARE = 0.25
+# Each hour's spend per auction is drawn toward the day's by this many auctions, so thin hours add no noise.
+USUAL_AUCTIONS = 2000
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,23 @@ def history_of(days: Iterable[DaySums], *, ctr_from_pctr: bool = False) -> Histo
     # A log's first and last days are often partial, and the median is not misled by one.
     per_day = float(np.median([day.hourly.sum() for day in days]))
     return msgspec.structs.replace(history, auctions_per_day=per_day, hourly=tuple(hourly.tolist()))
+
+
+def hourly_spend(day: pl.DataFrame, pctr: NDArray[np.float64]) -> tuple[int, ...] | None:
+    """`History.hourly_spend`, from an earlier day that is scored as the coming one will be.
+
+    The buyer takes the auctions with the lowest cost per expected click.
+    """
+    if day["price_micros"].has_nulls():
+        return None
+    cost = np.maximum(day["price_micros"].to_numpy(), day["floor_micros"].to_numpy()) / MICROS_PER_CPM
+    per_click = cost / np.maximum(pctr, 1e-12)
+    bought = per_click <= np.quantile(per_click, BOUGHT_SHARE)
+    hour = day["time_ms"].to_numpy() // HOUR_MS % HOURS
+    traffic = np.bincount(hour, minlength=HOURS)
+    spend = np.bincount(hour[bought], cost[bought], HOURS)
+    per_auction = (spend + USUAL_AUCTIONS * spend.sum() / len(day)) / (traffic + USUAL_AUCTIONS)
+    return tuple(round(amount) for amount in per_auction * traffic)
 
 
 def read_totals(path: Path) -> History:

@@ -1,14 +1,15 @@
 """How far through its period an arm is, in traffic and in money.
 
-`advance` and `auctions_left` are part of the kernel: the backtest compiles them.
+`advance`, `auctions_left` and `richness` are part of the kernel: the backtest compiles them.
 """
 
-from bidder.history import HOURS, History
-from bidder.strategies.state import CURVE_STEPS, State
+from bidder.history import HOURS
+from bidder.strategies.state import CURVE_STEPS, State, even_curve
 from exchange.openrtb.money import UNLIMITED_NANOS
 
 HOUR_MS = 3_600_000
 DAY_MS = HOURS * HOUR_MS
+LAST_POSITION = CURVE_STEPS - 1e-9
 LOWEST_PACE = 0.5
 HIGHEST_PACE = 2.0
 # A forecast counts for as much as watching this share of the period.
@@ -20,17 +21,14 @@ EVEN_SHARE = 0.01
 def advance(state: State, now_ms: int) -> None:
     """Counts one auction, and brings `progress` and `pace` up to its time."""
     if state.paces_by_count:
-        progress = state.auctions / state.forecast if state.auctions < state.forecast else 1.0
+        position = state.auctions * CURVE_STEPS / state.forecast
     else:
         position = (now_ms - state.start_ms) * CURVE_STEPS / state.length_ms
-        if position <= 0:
-            progress = 0.0
-        elif position >= CURVE_STEPS:
-            progress = 1.0
-        else:
-            step = int(position)
-            before = state.curve[step]
-            progress = before + (state.curve[step + 1] - before) * (position - step)
+    position = 0.0 if position < 0 else LAST_POSITION if position > LAST_POSITION else position
+    step = int(position)
+    before = state.traffic_curve[step]
+    progress = before + (state.traffic_curve[step + 1] - before) * (position - step)
+    state.position = position
     state.progress = progress
     if state.auctions == 0:
         state.first_progress = progress
@@ -55,25 +53,37 @@ def auctions_left(state: State) -> float:
     return whole * (1.0 - state.progress) + 1.0
 
 
-def days_of_traffic(history: History, start_ms: int, end_ms: int) -> float:
-    """The traffic expected between two times, where a whole day's is 1."""
+def richness(state: State) -> tuple[float, float]:
+    """What one price per click spends on an auction now, and on one of those left, where the period's mean is 1."""
+    step = int(state.position)
+    traffic, spend = state.traffic_curve, state.spend_curve
+    in_step = spend[step + 1] - spend[step]
+    now = in_step / (traffic[step + 1] - traffic[step])
+    if step == CURVE_STEPS - 1:
+        return now, now
+    return now, (1.0 - spend[step] - in_step * (state.position - step)) / (1.0 - state.progress)
+
+
+def days_between(hourly: tuple[int, ...] | None, start_ms: int, end_ms: int) -> float:
+    """How much of something with this daily shape falls between two times, where a whole day's is 1."""
     even = (end_ms - start_ms) / DAY_MS
-    if not history.hourly or not any(history.hourly):
+    if not hourly or not any(hourly):
         return even
-    shaped = (_traffic_until(history.hourly, end_ms) - _traffic_until(history.hourly, start_ms)) / sum(
-        history.hourly
-    )
+    shaped = (_sum_until(hourly, end_ms) - _sum_until(hourly, start_ms)) / (sum(hourly) * HOUR_MS)
     return EVEN_SHARE * even + (1 - EVEN_SHARE) * shaped
 
 
-def traffic_curve(history: History, start_ms: int, end_ms: int) -> list[float]:
-    """The value of `State.curve` for a period."""
-    whole = days_of_traffic(history, start_ms, end_ms)
+def curve_of(hourly: tuple[int, ...] | None, start_ms: int, end_ms: int) -> list[float]:
+    """A daily shape as one of State's curves."""
+    if not hourly or end_ms - start_ms < CURVE_STEPS:
+        return even_curve()
+    whole = days_between(hourly, start_ms, end_ms)
     ends = (start_ms + (end_ms - start_ms) * step // CURVE_STEPS for step in range(CURVE_STEPS + 1))
-    return [days_of_traffic(history, start_ms, end) / whole for end in ends]
+    return [days_between(hourly, start_ms, end) / whole for end in ends]
 
 
-def _traffic_until(hourly: tuple[int, ...], time_ms: int) -> float:
+def _sum_until(hourly: tuple[int, ...], time_ms: int) -> int:
+    """In hourly's unit times milliseconds, which keeps it exact."""
     days, into_day = divmod(time_ms, DAY_MS)
     hour, into_hour = divmod(into_day, HOUR_MS)
-    return days * sum(hourly) + sum(hourly[:hour]) + hourly[hour] * into_hour / HOUR_MS
+    return (days * sum(hourly) + sum(hourly[:hour])) * HOUR_MS + hourly[hour] * into_hour

@@ -4,13 +4,15 @@ Under a budget, the most clicks come from one price per click for the whole day 
 To find it, the strategy takes spend per auction to be `steepness * level**2`, where `level` is its bid for an
 auction of average pCTR. That is exact when prices are spread evenly. It measures the steepness from its own
 recent spend, and solves for the level that spends the money left on the auctions left. Where the square is
-wrong, the next measurement corrects it. It reads only totals, so late notices and other workers' spend fit in.
+wrong, the next measurement corrects it. Auctions count for more in the hours that history found richer.
+
+It reads only totals, so late notices and other workers' spend fit in.
 """
 
 import math
 from typing import Annotated
 
-from bidder.budget.pacing import auctions_left
+from bidder.budget.pacing import auctions_left, richness
 from bidder.strategies.state import State
 from bidder.strategies.strategy import Range
 from exchange.openrtb.money import MAX_CPM, MICROS_PER_CPM, NANOS_PER_UNIT
@@ -23,9 +25,9 @@ CORRECT_EVERY = 8
 # The first guess at the steepness counts for as much as this many auctions.
 GUESS_WEIGHT = 50.0
 # The sums reach back over these shares of the auctions seen and the auctions left, whichever is less.
-REACH_OF_SEEN = 0.3
-REACH_OF_LEFT = 0.3
-SHORTEST_REACH = 50.0
+REACH_OF_SEEN = 0.06
+REACH_OF_LEFT = 0.1
+SHORTEST_REACH = 200.0
 # It aims to finish this share of the period early, since money left at the end buys nothing.
 EARLY = 0.002
 # Under a cap on cost per click, the price per click doubles for each such share of spend that is in hand.
@@ -74,13 +76,13 @@ def measure(state: State) -> None:
     reach = min(REACH_OF_SEEN * memory[AGE], REACH_OF_LEFT * auctions_left(state)) + SHORTEST_REACH
     kept = reach / (reach + auctions)
     memory[SPEND] = memory[SPEND] * kept + max(spend, 0.0)
-    memory[EXPOSURE] = memory[EXPOSURE] * kept + auctions * memory[LEVEL] * memory[LEVEL]
+    memory[EXPOSURE] = memory[EXPOSURE] * kept + auctions * richness(state)[0] * memory[LEVEL] * memory[LEVEL]
 
 
 def correct(state: State, impressions: float, max_cpc: float, max_bid: float) -> None:
     memory = state.memory
     left = auctions_left(state)
-    left = max(left - EARLY * (state.auctions + left), left / 2)
+    left = max(left - EARLY * (state.auctions + left), left / 2) * richness(state)[1]
     affordable = max(float(state.budget_nanos - state.spent_nanos), 1.0) / MICROS_PER_CPM / left
 
     # Prices spread evenly from 0 to twice their mean give the first guess. It is worth one average win, which

@@ -1,10 +1,19 @@
 """Finds a strategy by name: built in, in a user's file, or behind an entry point."""
 
+from functools import lru_cache
+from math import isnan
+from typing import Any
+
+from bidder.budget.pacing import DAY_MS
+from bidder.history import History
 from bidder.strategies import formulas, rlb
 from bidder.strategies.dual import dual
-from bidder.strategies.outside import from_entry_point, from_file, installed_names
+from bidder.strategies.outside import from_entry_point, from_file, from_function, installed_names
+from bidder.strategies.runner import ArmRunner, Pricer
+from bidder.strategies.state import State
 from bidder.strategies.strategy import Strategy
 from exchange.openrtb.errors import InputError
+from exchange.openrtb.money import to_nanos
 
 BUILT_IN = {
     strategy.name: strategy
@@ -21,16 +30,38 @@ BUILT_IN = {
 }
 
 
+_in_process: dict[str, Strategy] = {}
+
+
+def register(function: Any) -> str:
+    """Names a function for this process alone, as a notebook needs. Its next version takes over the name."""
+    name = f"{getattr(function, '__name__', 'strategy')}()"
+    _in_process[name] = from_function(name, function)
+    return name
+
+
 def names_a_file(name: str) -> bool:
     """Whether finding this strategy runs a file that the name points to."""
     return ":" in name or name.endswith(".py")
 
 
 def find_strategy(name: str) -> Strategy:
-    if names_a_file(name):
-        return from_file(name)
-    strategy = BUILT_IN.get(name) or from_entry_point(name)
+    if name in BUILT_IN:
+        return BUILT_IN[name]
+    strategy = from_file(name) if names_a_file(name) else _in_process.get(name) or from_entry_point(name)
     if strategy is None:
         known = ", ".join([*BUILT_IN, *installed_names()])
         raise InputError(f"there is no strategy {name!r}; choose from {known}, or give FILE.py:FUNCTION")
+    _try_once(strategy)
     return strategy
+
+
+@lru_cache(maxsize=64)
+def _try_once(strategy: Strategy) -> None:
+    """Shows a typing error before any process starts, by asking for a bid early in an ordinary day."""
+    ctr, mean_price = History().avg_ctr, History().mean_price
+    state = State(pctr=ctr, avg_ctr=ctr, base_ctr=ctr, mean_price=mean_price, length_ms=DAY_MS)
+    state.budget_nanos, state.forecast, state.auctions, state.progress = to_nanos(6020), 434_000.0, 1, 1e-6
+    runner = ArmRunner("trial", Pricer(strategy, strategy.resolve({})), state)
+    if isnan(runner.ask(ctr)):
+        raise InputError(f"on a trial auction, {runner.fault}")

@@ -12,6 +12,10 @@ MEMORY_SIZE = 16
 CURVE_STEPS = 24
 
 
+def even_curve() -> list[float]:
+    return [step / CURVE_STEPS for step in range(CURVE_STEPS + 1)]
+
+
 @dataclass(slots=True)
 class State:
     # The auction in hand.
@@ -30,8 +34,11 @@ class State:
     clicks: int = 0
     expected_clicks: float = 0.0
 
-    # The share of the period's traffic expected by each of its equal steps, from 0 to 1.
-    curve: list[float] = field(default_factory=lambda: [n / CURVE_STEPS for n in range(CURVE_STEPS + 1)])
+    # The period has equal steps. These are the shares of its traffic, and of the spend of a buyer with one price
+    # per click, that are expected by the start of each. `position` is the steps that have passed.
+    traffic_curve: list[float] = field(default_factory=even_curve)
+    spend_curve: list[float] = field(default_factory=even_curve)
+    position: float = 0.0
     # Auctions expected in the period; 0 without a forecast.
     forecast: float = 0.0
     forecast_is_exact: bool = False

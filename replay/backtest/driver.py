@@ -86,11 +86,11 @@ class Backtest:
         table, rows = stretch.table, len(stretch)
         would_click = table["click_threshold"] < 1 if "click_threshold" in table.columns else table["clicked"]
         return loop.Auctions(
-            _column(table["time_ms"], np.int64),
-            _column(np.full(rows, NO_PCTR) if stretch.pctr is None else stretch.pctr, np.float64),
-            _column(table["floor_micros"], np.int64),
-            _column(table["price_micros"], np.int64),
-            _column(would_click, np.bool_),
+            column_of(table["time_ms"], np.int64),
+            column_of(np.full(rows, NO_PCTR) if stretch.pctr is None else stretch.pctr, np.float64),
+            column_of(table["floor_micros"], np.int64),
+            column_of(table["price_micros"], np.int64),
+            column_of(would_click, np.bool_),
             bids_micros=np.empty((rows, len(self._first_plans)), np.int64),
             winners=np.empty(rows, np.int16),
             paid_micros=np.empty(rows, np.int64),
@@ -150,7 +150,7 @@ def _players(seats: list[Seat]) -> loop.Players:
     )
 
 
-def _column(values: Any, dtype: type[np.generic]) -> NDArray[Any]:
+def column_of(values: Any, dtype: type[np.generic]) -> NDArray[Any]:
     """Contiguous and read-only, as the compiled loop's signature says."""
     column = np.ascontiguousarray(values, dtype).view()
     column.flags.writeable = False
