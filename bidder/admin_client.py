@@ -16,12 +16,16 @@ Value = TypeVar("Value")
 _TIMEOUT = aiohttp.ClientTimeout(total=130, sock_connect=5)
 
 
-class BidderUnavailable(InputError):
+class AdminError(InputError):
+    """The bidder refused the call, or did not answer it."""
+
+
+class BidderUnavailable(AdminError):
     """No answer, or none from its bank. The same call may work later."""
 
 
 class AdminClient:
-    """Each call makes its own connection, so there is nothing to close. A refusal raises InputError."""
+    """Each call makes its own connection, so there is nothing to close. Any may raise AdminError."""
 
     def __init__(self, url: str, token: str) -> None:
         self.url = url.rstrip("/")
@@ -64,11 +68,11 @@ class AdminClient:
             ) from None
         if response.status == 200:
             return answer
-        kind = BidderUnavailable if response.status >= 500 else InputError
+        kind = BidderUnavailable if response.status >= 500 else AdminError
         raise kind(f"{self.url}: {self._decode(answer, dict[str, str]).get('error', response.status)}")
 
     def _decode(self, answer: bytes, kind: type[Value]) -> Value:
         try:
             return msgspec.json.decode(answer, type=kind)
         except (msgspec.DecodeError, UnicodeDecodeError):
-            raise InputError(f"{self.url} is not a bidlab admin API; give a bidder's admin port") from None
+            raise AdminError(f"{self.url} is not a bidlab admin API; give a bidder's admin port") from None

@@ -163,7 +163,7 @@ class LiveCampaign:
         return purse
 
     def _charge_the_rest_of_the_day(self) -> None:
-        """Windows before a restart, arms that are gone and dead workers' leases all came out of today's budget."""
+        """Windows before a restart, departed arms and dead workers' leases came out of today's budget."""
         runners = self.arms.runners
         known = sum(runner.state.spent_nanos for runner in runners)
         rest = self.purse.spent_nanos + self.purse.written_off_nanos - known

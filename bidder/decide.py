@@ -40,7 +40,7 @@ def decide(seat: Seat, body: bytes, origin: bytes) -> bytes:
 
 
 def _read(body: bytes) -> BidRequest:
-    """Whatever is wrong with a request must show here, before any of its impressions has put money on hold."""
+    """Whatever is wrong with a request must show here, before it has put any money on hold."""
     try:
         request = decode_request(body)
     except (MsgspecError, UnicodeDecodeError) as error:

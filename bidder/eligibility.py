@@ -37,8 +37,8 @@ def floor_of(offer: Imp | Deal, rates: Mapping[str, float]) -> int:
 def market_terms(
     campaign: Campaign, creatives: tuple[int, ...], imp: Imp, seat: str, rates: Mapping[str, float]
 ) -> tuple[list[Terms], tuple[int, ...]]:
-    """For an impression with a `pmp`: the cheapest deal that the campaign can take, then the open market unless
-    the auction is private; and the creatives that suit both.
+    """For an impression with a `pmp`: the cheapest deal that the campaign can take, then the open market
+    unless the auction is private; and the creatives that suit both.
     """
     pmp = imp.pmp or Pmp()
     open_market = [] if pmp.private_auction else [Terms(floor_of(imp, rates), None)]

@@ -1,6 +1,8 @@
 """Notice URLs: how a bid's are signed, and what happens when one is called.
 
-    /win/LABEL/HOLD/SIGNATURE?price=...      /loss/LABEL/HOLD/SIGNATURE?code=...      /click/LABEL/HOLD/SIGNATURE
+    /win/LABEL/HOLD/SIGNATURE?price=...
+    /loss/LABEL/HOLD/SIGNATURE?code=...
+    /click/LABEL/HOLD/SIGNATURE
 
 LABEL names the batch, and HOLD packs the bid's number, price and pCTR. Each kind has its own signature, so a
 browser that is handed the click URL cannot settle or release the hold.
@@ -121,12 +123,12 @@ class Notices:
         return self._settle(batch, number, bid, pctr, cpm)
 
     def _hasher(self, label: bytes) -> blake2b:
-        # BLAKE2 has no length extension, so a key in front makes it a MAC, in fewer blocks than its keyed mode.
+        # BLAKE2 has no length extension, so a key in front makes a MAC, at half the cost of its keyed mode.
         return blake2b(blake2b(label, key=self._key, digest_size=32).digest(), digest_size=_DIGEST_BYTES)
 
 
 def price_on_wire(price_micros: int, rate: float) -> int:
-    """A price in a currency of which one unit is worth `rate`. It rounds up, so that it still meets its floor."""
+    """A price in a currency of which one unit is worth `rate`, rounded up to still meet its floor."""
     return ceil(price_micros / rate)
 
 

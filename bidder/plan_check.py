@@ -1,6 +1,7 @@
 """What a plan must satisfy beyond the types and ranges of its fields."""
 
 from collections.abc import Collection, Iterable
+from pathlib import Path
 
 import msgspec
 
@@ -30,6 +31,21 @@ def decode_plan(data: object, source: str) -> Plan:
         return msgspec.convert(data, Plan)
     except msgspec.ValidationError as error:
         raise InputError(f"{source}: {error}") from None
+
+
+def read_plan(path: str) -> Plan:
+    """From a JSON file, or else from TOML, where a budget of no limit is written "none"."""
+    try:
+        data = Path(path).read_bytes()
+        fields = msgspec.json.decode(data) if path.lower().endswith(".json") else msgspec.toml.decode(data)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not a plan in TOML or JSON: {error}") from None
+    match fields:
+        case {"campaigns": list(campaigns)}:
+            for campaign in campaigns:
+                if isinstance(campaign, dict) and campaign.get("budget") == "none":
+                    campaign["budget"] = None
+    return decode_plan(fields, path)
 
 
 def strategy_files(plan: Plan) -> set[str]:

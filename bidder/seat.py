@@ -151,7 +151,7 @@ class Seat:
         return lease if self.follows_log else max(lease, min(fair, _LEAST_LEASE_NANOS))
 
     def _catch_up(self) -> None:
-        """A replayed day can pass while the bank writes once, so a log's clock waits. The wall clock cannot."""
+        """Hours of a replay can pass while the bank writes, so a log's clock waits. The wall's cannot."""
         if self.follows_log:
             self._bank.wait()
         else:

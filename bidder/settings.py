@@ -8,7 +8,8 @@ from bidder.plan import Name, Plan
 
 Port = Annotated[int, Meta(ge=0, le=65535)]
 TOKEN_VARIABLE = "BIDLAB_ADMIN_TOKEN"
-# A SQLite database that has no name on disk, and goes when the bidder does.
+PASSWORD_VARIABLE = "BIDLAB_BANK_PASSWORD"
+# For `start_bidder`: a SQLite file that goes when the seat is stopped.
 TEMPORARY_BANK = ""
 # The buckets of the latency histogram, in seconds: fine at our usual speed and around the usual tmax.
 LATENCY_BOUNDS = (
@@ -50,6 +51,8 @@ class BidderSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
     workers: Annotated[int, Meta(ge=1, le=256)] = 1
     # A SQLite file or a Redis URL. None is a file in the current folder, named after the seat and port.
     bank: str | None = TEMPORARY_BANK
+    # Its name in the bank, if not the seat's. Bidders that share an account share a budget and a plan.
+    account: str | None = None
     # OpenRTB suggests retrying a billing notice for a minute.
     hold_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 90.0
     drain_seconds: Annotated[float, Meta(ge=0, le=86_400)] = 5.0
@@ -64,3 +67,14 @@ class Addresses(Struct, frozen=True):
     # One for each worker, for a client that spreads its own load.
     worker_urls: list[str]
     admin_url: str
+
+
+class Launch(Struct, frozen=True):
+    """What a parent hands a seat on its standard input, which keeps secrets out of process arguments."""
+
+    settings: BidderSettings
+    token: str
+    # The shared port, then each worker's own.
+    listener_fds: list[int]
+    # A folder that goes when the parent does.
+    scratch: str | None

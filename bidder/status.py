@@ -38,6 +38,10 @@ class CampaignView(Struct):
 class Status(Struct):
     seat: str
     version: int
+    # Replicas with the same bank share their plan and their totals.
+    bank: str
+    # It goes up whenever a worker starts, in this bidder or a later one.
+    incarnation: int
     clock: str
     # 0 until a log has told the time.
     now_ms: int

@@ -1,8 +1,8 @@
 """The one record of a seat's money, shared by all of its workers.
 
 For each campaign's day, spent + leased never goes up past the budget, except by a late win. A lease is stored
-before the worker hears of it, and shrinks only when that worker says so. A dead worker's lease therefore stays
-out for good: a crash can leave money unspent, but cannot spend it twice.
+before the worker hears of it, and shrinks only when that worker says so. A dead worker's lease therefore
+stays out for good: a crash can leave money unspent, but cannot spend it twice.
 """
 
 import hmac
@@ -80,6 +80,8 @@ class Bank:
         self._node_name = _name("node", node_name)
         roster, self.node = store.transact(self._open)
         self._signing_key = roster.signing_key
+        self.identity = hmac.digest(roster.signing_key, b"identity", "sha256")[:8].hex()
+        self.last_enrolled = 0
         # As of the last transaction, like `node`.
         self.revision = roster.revision
 
@@ -89,7 +91,9 @@ class Bank:
 
     def enrol(self, position: int, now_s: float) -> Enrolment:
         """Start a new incarnation of this host's worker. Whatever the last one had leased is written off."""
-        return self.store.transact(partial(self._enrol, f"{self._node_name}/{position}", now_s))
+        enrolment = self.store.transact(partial(self._enrol, f"{self._node_name}/{position}", now_s))
+        self.last_enrolled = enrolment.incarnation
+        return enrolment
 
     def settle(self, report: Report, now_s: float) -> Statement:
         """Book a report and renew its leases. A report that comes again is not booked again."""

@@ -1,7 +1,7 @@
 """Holds, in a form whose memory does not grow with the bids that are waiting for a notice.
 
-A hold's price and pCTR travel in its notice URL. What stays here is one byte for each bid, and the sum of each
-batch: the bids of one second that share an account, a creative and a currency. A batch expires as a whole.
+A hold's price and pCTR travel in its notice URL. What stays here is one byte for each bid, and the sum of
+each batch: the bids of one second with the same account, creative and currency. A batch expires as a whole.
 """
 
 from dataclasses import dataclass, field

@@ -13,7 +13,16 @@ from math import inf
 
 from bidder.budget.holds import CLICKED, LOST, SEQUENCE_BITS, WON, Batch, Book, Inheritance, Label
 from bidder.budget.purse import Purse
-from bidder.budget.reports import UNKNOWN_BUDGET, Account, Enrolment, Receipts, Report, Statement, Tally, Topics
+from bidder.budget.reports import (
+    UNKNOWN_BUDGET,
+    Account,
+    Enrolment,
+    Receipts,
+    Report,
+    Statement,
+    Tally,
+    Topics,
+)
 from exchange.openrtb.money import NANOS_PER_UNIT, UNLIMITED_NANOS
 
 # A notice about an older bid cannot be told from a repeat. A power of two.
@@ -202,7 +211,7 @@ class Ledger:
     def report(
         self, lease_of: Callable[[Purse], int], books: Iterable[Book], topics: set[str], now_s: float
     ) -> Report:
-        """The news since the last report. `books` and `topics` are those still in use; others may be dropped."""
+        """The news since the last report. `books` and `topics` are in use; others may be dropped."""
         entries = []
         for book in self._all_books():
             if book.tally != book.reported:

@@ -11,10 +11,9 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from bidder.budget.stores import TIMEOUT_SECONDS, BankError, Documents, Value
+from bidder.settings import PASSWORD_VARIABLE
 
 log = logging.getLogger(__name__)
-
-PASSWORD_VARIABLE = "BIDLAB_BANK_PASSWORD"
 
 
 class RedisStore:

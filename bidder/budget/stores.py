@@ -1,8 +1,8 @@
 """Where a bank keeps its documents. A store knows nothing of money: it only makes transactions atomic."""
 
-import os
 import sqlite3
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -73,10 +73,10 @@ class SqliteStore:
     def __init__(self, path: str, seat: str) -> None:
         self._seat = seat
         try:
-            if path:
-                Path(path).parent.mkdir(parents=True, exist_ok=True)
-                # It holds the signing key, so only its owner may read it.
-                os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
+            Path(path).parent.mkdir(parents=True, exist_ok=True)
+            # It holds the signing key, so only its owner may read it.
+            with suppress(FileExistsError):
+                Path(path).touch(0o600, exist_ok=False)
             self._db = sqlite3.connect(path, TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False)
             self._db.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"

@@ -41,6 +41,8 @@ def status_of(supervisor: Supervisor) -> Status:
     return Status(
         seat=supervisor.settings.seat,
         version=min((view.version for view in views), default=supervisor.edition.plan.version),
+        bank=supervisor.bank.identity,
+        incarnation=supervisor.bank.last_enrolled,
         clock=supervisor.settings.clock,
         now_ms=max((view.now_ms for view in views), default=0),
         trouble=trouble_of(supervisor),

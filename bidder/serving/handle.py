@@ -14,11 +14,20 @@ from msgspec import Struct
 from bidder.budget.reports import Report, Statement, Tally
 from bidder.serving import messages
 from bidder.serving.messages import Order, Reply, Reporting, Vitals, Welcome
+from bidder.settings import PASSWORD_VARIABLE, TOKEN_VARIABLE
 from exchange.openrtb.errors import InputError
 
 
 class WorkerGone(Exception):
     pass
+
+
+def _environment() -> dict[str, str]:
+    """A worker has no use for our secrets, nor for numpy's pool of threads."""
+    kept = {
+        name: value for name, value in os.environ.items() if name not in (TOKEN_VARIABLE, PASSWORD_VARIABLE)
+    }
+    return kept | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 class WorkerHandle:
@@ -43,7 +52,7 @@ class WorkerHandle:
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=sys.__stderr__,
                 pass_fds=[theirs.fileno(), *welcome.listener_fds],
-                env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+                env=_environment(),
                 # Ctrl-C is for the supervisor, which then drains its workers.
                 process_group=0,
             )

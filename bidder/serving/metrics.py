@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import accumulate
+from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
@@ -13,7 +14,7 @@ from bidder.status import Status
 
 PREFIX = "bidlab_bidder_"
 # Label values -> the value. None leaves the series out.
-Series = Mapping[tuple[str, ...], float | None]
+Series = Mapping[Any, float | None]
 # Name, help, label names and series.
 Family = tuple[str, str, list[str], Series]
 
@@ -62,7 +63,7 @@ def _counters(status: Status, counts: Counter[str]) -> list[Family]:
         ("spend", "Money spent, by the bidder's books.", [], {(): status.spend}),
         ("expected_clicks", "The sum of pCTR over wins.", [], {(): status.expected_clicks}),
         ("overspend", "Money that late wins took beyond a day's budget.", [], {(): status.overspend}),
-        ("notices", "Notices received.", ["kind", "outcome"], dict(notices.items())),
+        ("notices", "Notices received.", ["kind", "outcome"], notices),
         ("lease_waits", "Times that a log's clock waited for the bank.", [], {(): counts["lease_waits"]}),
         ("worker_restarts", "Workers that died and were replaced.", [], {(): counts["restarts"]}),
     ]

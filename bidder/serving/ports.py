@@ -27,7 +27,7 @@ def origin(host: str, port: int) -> str:
 
 
 def notice_listeners(settings: BidderSettings, remembered: list[int]) -> list[socket.socket]:
-    """A port for each worker, if there are several: as given, as before the last restart, or else a free one."""
+    """With several workers, a port for each: as given, as before the restart, or else a free one."""
     if settings.workers == 1:
         return []
     if settings.notice_port:

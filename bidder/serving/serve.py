@@ -1,20 +1,26 @@
 """A seat's life: start the workers, open the admin port, and drain when told to stop.
 
-As a program it is the child of `bidder.launch`. It reads its settings and token from standard input, writes its
+As a program it is the child of `bidder.launch`. It reads a `Launch` from standard input, writes its
 addresses to standard output, and stops when standard input closes, as it does however the parent ends.
 """
 
 import asyncio
 import logging
+import os
+import shutil
 import signal
+import socket
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from select import select
+from typing import Any
 
 import msgspec
 
 from bidder.serving import ports
 from bidder.serving.supervisor import Supervisor
-from bidder.settings import Addresses, BidderSettings
+from bidder.settings import Addresses, BidderSettings, Launch
 from exchange.openrtb.errors import InputError
 
 
@@ -23,6 +29,7 @@ async def serve(
     token: str | None,
     announce: Callable[[Addresses], None],
     lifeline: int | None = None,
+    listener_fds: Sequence[int] = (),
 ) -> None:
     """Runs until SIGTERM or SIGINT, which drain, or until the descriptor `lifeline` closes."""
     loop = asyncio.get_running_loop()
@@ -40,7 +47,7 @@ async def serve(
     if lifeline is not None:
         loop.add_reader(lifeline, stop, 0.0)
 
-    supervisor = Supervisor(settings)
+    supervisor = Supervisor(settings, [socket.socket(fileno=each) for each in listener_fds])
     try:
         await supervisor.spawn_workers()
         # aiohttp takes as long to import as a worker takes to start, so the two overlap.
@@ -48,7 +55,8 @@ async def serve(
         from exchange.http.pages import serve_pages
 
         starting = asyncio.create_task(supervisor.start())
-        await asyncio.wait([starting, stopped], return_when=asyncio.FIRST_COMPLETED)
+        either: list[asyncio.Future[Any]] = [starting, stopped]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if not starting.done():
             starting.cancel()
             return
@@ -72,7 +80,8 @@ def _addresses(supervisor: Supervisor, admin_port: int) -> Addresses:
 
 
 def _tell_parent(news: Addresses | str) -> None:
-    print(msgspec.json.encode(news).decode(), flush=True)
+    with suppress(BrokenPipeError):
+        os.write(sys.stdout.fileno(), msgspec.json.encode(news) + b"\n")
 
 
 def _main() -> int:
@@ -80,11 +89,15 @@ def _main() -> int:
     if not (line := sys.stdin.buffer.readline()):
         return 1
     try:
-        settings, token = msgspec.json.decode(line, type=tuple[BidderSettings, str])
-        asyncio.run(serve(settings, token, _tell_parent, sys.stdin.fileno()))
+        launch = msgspec.json.decode(line, type=Launch)
+        asyncio.run(
+            serve(launch.settings, launch.token, _tell_parent, sys.stdin.fileno(), launch.listener_fds)
+        )
     except (InputError, msgspec.ValidationError) as error:
         _tell_parent(str(error))
         return 2
+    if launch.scratch and select([sys.stdin], [], [], 0)[0]:
+        shutil.rmtree(launch.scratch, ignore_errors=True)
     return 0
 
 

@@ -41,18 +41,20 @@ EXIT_SECONDS = 4.0
 
 
 class Supervisor:
-    def __init__(self, settings: BidderSettings) -> None:
+    def __init__(self, settings: BidderSettings, inherited: list[socket.socket]) -> None:
         self.settings = settings
-        self.listener = ports.listen(settings.host, settings.port)
+        self.listener = inherited[0] if inherited else ports.listen(settings.host, settings.port)
         port = ports.port_of(self.listener)
         address = settings.bank
-        if address is None:
+        if not address:
             address = str(Path("bidlab-bank", f"{quote(settings.seat, '')}-{port}.sqlite"))
             log.info("The day's spend and the plan are kept in %s.", address)
         with _opening_bank():
-            store = open_store(address, settings.seat)
+            store = open_store(address, settings.account or settings.seat)
             self.bank = Bank(store, f"{socket.gethostname()}/{settings.host}:{port}")
-            self.notice_listeners = ports.notice_listeners(settings, self.bank.node.notice_ports)
+            self.notice_listeners = inherited[1:] or ports.notice_listeners(
+                settings, self.bank.node.notice_ports
+            )
             self.bank.keep_notice_ports([ports.port_of(listener) for listener in self.notice_listeners])
             self.edition, self._model = plans.fetch(self.bank)
         self.workers: dict[int, WorkerHandle] = {}
@@ -120,7 +122,7 @@ class Supervisor:
         return await self._at_bank(self.bank.totals)
 
     async def _change(self, plan: Plan | None, model: bytes | None, starting: bool) -> None:
-        """Every worker checks the change before the bank or any worker takes it, so a bad one alters nothing."""
+        """Every worker checks the change before any takes it, so a bad one alters nothing."""
         while True:
             current, newer_model = await self._at_bank(lambda: plans.fetch(self.bank, self.edition))
             edition, new_model = plans.revise(current, plan, model, starting)

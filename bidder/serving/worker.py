@@ -126,7 +126,7 @@ class Worker:
         self._waits += 1
 
     async def _keep_time(self) -> None:
-        turn, counts = 0, {}
+        turn, counts = 0, self._service.counts()
         while self._stop_at is None or (self._seat.ledger.holds and monotonic() < self._stop_at):
             turn += 1
             if not turn % TURNS_PER_TICK:

@@ -247,7 +247,7 @@ class Connection(asyncio.Protocol):
             self._responses.append(self._refuse(400, f"malformed HTTP: {error}"))
 
     def _decline_upgrade(self, rest: bytes) -> None:
-        """Java's client offers HTTP/2 on its first request. llhttp stops at the offer, so parse on without."""
+        """Java's client offers HTTP/2 with its requests. llhttp stops there, so parse on without it."""
         head = b"%b %b HTTP/1.1\r\ncontent-length: %b\r\n\r\n" % (
             self._parser.get_method(),
             self.url,
