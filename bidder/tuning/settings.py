@@ -13,8 +13,8 @@ Objective = Literal["clicks", "impressions", "clicks,spend", "impressions,spend"
 
 DAY_MS = 86_400_000
 UNIT_MS = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": DAY_MS}
-MAX_WINDOW_MS = 31 * DAY_MS
-WINDOW_AUCTIONS = range(100, 1_000_000_001)
+MAX_WINDOW_MS = 7 * DAY_MS
+WINDOW_AUCTIONS = range(100, 5_000_001)
 METRICS = ("clicks", "impressions", "spend", "cpc", "cpm")
 
 
@@ -33,7 +33,7 @@ class Length(NamedTuple):
             if not unit and count in WINDOW_AUCTIONS:
                 return cls(auctions=count)
         raise InputError(
-            f"window is {text!r}; give a time of up to 31 days such as 1d, 6h, 10m or 30s, "
+            f"window is {text!r}; give a time of up to 7 days such as 1d, 6h, 10m or 30s, "
             f"or {WINDOW_AUCTIONS[0]} to {WINDOW_AUCTIONS[-1]:,} auctions"
         )
 
@@ -63,6 +63,8 @@ class TuneSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True
     objective: Objective = "clicks"
     # The seat to tune. The default is the first that has a strategy.
     seat: str | None = None
+    # Needed only when the seat has several.
+    campaign: str | None = None
     # A trial is one window, with all its arms. The confirmation comes on top.
     trials: Annotated[int, Meta(ge=1, le=200)] | None = None
     window: str | int | None = None
@@ -84,7 +86,9 @@ class TuneSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True
             Limit.parse(constraint)
         for name, (low, high) in self.search.items():
             if not (math.isfinite(low) and math.isfinite(high) and low < high):
-                raise InputError(f"the search range of {name} is {low}..{high}; give numbers, the lower first")
+                raise InputError(
+                    f"the search range of {name} is {low}..{high}; give numbers, the lower first"
+                )
 
     @property
     def frontier(self) -> bool:

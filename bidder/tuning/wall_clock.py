@@ -1,0 +1,160 @@
+"""Windows on bidders that are serving, by their own clock. Traffic does not wait while Ax thinks.
+
+Between windows the campaign has its own arms. If the controller dies, the open window runs out and the
+bidder goes on with its first arm, the control.
+"""
+
+import logging
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from bidder.plan import Arm, Campaign, Plan, Window
+from bidder.tuning.problem import tuned_campaign
+from bidder.tuning.replicas import Replicas
+from bidder.tuning.settings import DAY_MS, MAX_WINDOW_MS, Length
+from bidder.tuning.windows import Played, WindowFailed
+from exchange.openrtb.errors import InputError
+
+FIRST_TRAFFIC_SECONDS = 600
+STALL_SECONDS = 15
+# Notices still under way get this long. Later ones are counted when the next window ends.
+SETTLE_SECONDS = 0.25
+LAST_SETTLE_SECONDS = 3.0
+# A window of so many auctions is closed once it has taken this many times as long as expected.
+PATIENCE = 10
+
+logger = logging.getLogger(__name__)
+
+
+class Reading(NamedTuple):
+    now_ms: int
+    auctions: int
+    versions: list[int]
+    workers: list[list[int]]
+
+
+class WallClockWindows:
+    def __init__(
+        self, replicas: Replicas, campaign: Campaign, length: Length, window_budget: float | None
+    ) -> None:
+        """`campaign` has the seat's own arms."""
+        self.campaign = campaign
+        self._replicas = replicas
+        self._length = length
+        self._window_budget = window_budget
+        # The bidders' books may hold windows of earlier runs.
+        self._run = secrets.token_hex(4)
+        self._first: Reading | None = None
+
+    def run(self, name: str, arms: Sequence[Arm], *, held_out: bool = False) -> Played:
+        try:
+            self._replicas.wait_until_ready()
+            # A bidder that was down when the last window ended still has it.
+            self._close()
+            start = self._await_traffic()
+            window = self._window(f"{name}-{self._run}", start)
+            try:
+                self._set(tuple(arms), window)
+                end_ms = self._watch(window, start)
+            finally:
+                self._close()
+            time.sleep(LAST_SETTLE_SECONDS if held_out else SETTLE_SECONDS)
+            totals = [row for row in self._replicas.totals() if row.campaign == self.campaign.name]
+        except InputError as error:
+            raise WindowFailed(str(error)) from error
+        return Played(window.name, window.start_ms, end_ms, totals)
+
+    def bookmark(self) -> tuple[Arm, ...]:
+        return self.campaign.arms
+
+    def adopt(self, arms: tuple[Arm, ...]) -> None:
+        self._set(arms, None)
+
+    def _close(self) -> None:
+        arms = self.campaign.arms
+        self._replicas.change_plans(
+            lambda plan: self._with(plan, arms, None) if self._is_open(plan) else plan
+        )
+
+    def _set(self, arms: tuple[Arm, ...], window: Window | None) -> None:
+        self._replicas.change_plans(lambda plan: self._with(plan, arms, window))
+
+    def _with(self, plan: Plan, arms: tuple[Arm, ...], window: Window | None) -> Plan:
+        old = tuned_campaign(plan, self.campaign.name)
+        new = replace(old, arms=arms, window=window)
+        return replace(plan, campaigns=tuple(new if each is old else each for each in plan.campaigns))
+
+    def _is_open(self, plan: Plan) -> bool:
+        return any(each.window and each.window.name.endswith(self._run) for each in plan.campaigns)
+
+    def _await_traffic(self) -> Reading:
+        if self._replicas.clock == "wall" and self._length.ms:
+            return self._read()
+        if not self._first:
+            logger.info("Waiting for bid requests.")
+            self._first = next(self._progress(FIRST_TRAFFIC_SECONDS))
+        first_ms = self._first.now_ms
+        return next(each for each in self._progress(STALL_SECONDS) if each.now_ms > first_ms)
+
+    def _window(self, name: str, start: Reading) -> Window:
+        """Replicas with banks of their own each get their part of the auctions and the money."""
+        banks = len(self._replicas.banks)
+        budget = self._window_budget and self._window_budget / banks
+        if not self._first or self._length.ms:
+            return Window(
+                name=name, start_ms=start.now_ms, end_ms=start.now_ms + self._length.ms, budget=budget
+            )
+        count = self._length.auctions
+        expected_ms = (
+            count * (start.now_ms - self._first.now_ms) / max(start.auctions - self._first.auctions, 1)
+        )
+        daily = tuned_campaign(self._replicas.plans()[0], self.campaign.name).budget
+        if budget is None and daily is not None:
+            budget = daily * min(expected_ms, MAX_WINDOW_MS) / DAY_MS
+        end_ms = start.now_ms + round(min(PATIENCE * expected_ms + 1000, MAX_WINDOW_MS))
+        return Window(
+            name=name, start_ms=start.now_ms, end_ms=end_ms, budget=budget, auctions=max(count // banks, 1)
+        )
+
+    def _watch(self, window: Window, start: Reading) -> int:
+        """Returns the time at which the window ended."""
+        opened = self._read()
+        versions = opened.versions
+        # The wall clock moves with or without traffic.
+        for reading in self._progress(STALL_SECONDS if self._replicas.clock == "log" else None):
+            if reading.workers != start.workers:
+                raise WindowFailed("a bidder's worker was restarted in it")
+            if reading.versions != versions:
+                versions = reading.versions
+                if not all(map(self._is_open, self._replicas.plans())):
+                    raise WindowFailed("someone else replaced its plan")
+            full = window.auctions and reading.auctions - opened.auctions >= self._length.auctions
+            if full or reading.now_ms >= window.end_ms:
+                break
+        return min(reading.now_ms, window.end_ms)
+
+    def _progress(self, stall_seconds: float | None) -> Iterator[Reading]:
+        """Readings that have new auctions, or with None all readings. They come less often as time passes."""
+        started = moved = time.monotonic()
+        auctions = self._read().auctions
+        while True:
+            time.sleep(min(0.02 + (time.monotonic() - started) / 50, 1.0))
+            reading = self._read()
+            if stall_seconds is None or reading.auctions != auctions:
+                auctions, moved = reading.auctions, time.monotonic()
+                yield reading
+            elif time.monotonic() - moved > stall_seconds:
+                raise WindowFailed(f"no bid request came for {stall_seconds:g} s")
+
+    def _read(self) -> Reading:
+        statuses = self._replicas.statuses()
+        return Reading(
+            max(status.now_ms for status in statuses),
+            sum(status.auctions for status in statuses),
+            [status.version for status in statuses],
+            [status.worker_pids for status in statuses],
+        )
