@@ -58,7 +58,7 @@ class Market:
         self._check_log(needs_pctr)
         self._given_model = Model.load(Path(scenario.model)) if scenario.model else None
         self._trains = needs_pctr and not (self.log.has_pctr or self._given_model)
-        self.past = Past(scenario, self.log, self.note)
+        self.past = Past(scenario, self.log)
         self.days = self._days_to_replay()
 
         totals = [self.log.totals(day) for day in self.days]
@@ -147,6 +147,9 @@ class Market:
 
     def _history_for(self, day: date, model: Model | None) -> History:
         history = self.past.history_for(day)
+        paces = any(self.daily_budgets[seat] for seat in self.plans)
+        if paces and history.traffic_is_exact and self.scenario.traffic == "history":
+            self.note("With no earlier day to forecast from, seats are told how many auctions the day has.")
         if self._plans_by_price and history.hourly and (earlier := self._scorable_days_before(day, model)):
             log, latest = earlier[-1]
             table = log.day(latest, self._columns(model))

@@ -1,6 +1,5 @@
 """What seats may know on each replayed day: averages, a traffic forecast and a model, all from before it."""
 
-from collections.abc import Callable
 from datetime import date
 from pathlib import Path
 
@@ -15,10 +14,9 @@ from replay.scenario import Scenario
 
 
 class Past:
-    def __init__(self, scenario: Scenario, log: Log, note: Callable[[str], None]) -> None:
+    def __init__(self, scenario: Scenario, log: Log) -> None:
         self._scenario = scenario
         self._log = log
-        self._note = note
         self._totals: History | None = None
         self._earlier: Log | None = None
         self._sums: dict[tuple[int, date], DaySums] = {}
@@ -69,10 +67,8 @@ class Past:
         traffic = self._scenario.traffic
         if not isinstance(traffic, str):
             return replace(history, auctions_per_day=traffic)
-        if traffic == "history":
-            if history.auctions_per_day:
-                return history
-            self._note("With no earlier day to forecast from, seats are told how many auctions the day has.")
+        if traffic == "history" and history.auctions_per_day:
+            return history
         return replace(history, auctions_per_day=self._log.totals(day).rows, traffic_is_exact=True)
 
     def _sums_of(self, log_day: tuple[Log, date]) -> DaySums:

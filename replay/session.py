@@ -139,7 +139,7 @@ class Session:
 
 
 def _period_budget(campaign: Campaign, time_ms: int) -> tuple[str, float | None]:
-    if campaign.window and campaign.budget is None:
+    if campaign.window and campaign.window.budget is not None:
         return f"{campaign.name}/{campaign.window.name}", campaign.window.budget
     day = datetime.fromtimestamp(time_ms / 1000, ZoneInfo(campaign.timezone)).date()
     return f"{campaign.name}/{day}", campaign.budget

@@ -6,8 +6,9 @@ from tempfile import TemporaryDirectory
 
 from replay.cli.flags import add_exchange_flags, add_output_flags, scenario_from
 
-# The first day is history, and each of the others is a trial window.
-DAYS = 6
+# A day of history, a day for each trial, and one to confirm the result on.
+TRIALS = 4
+DAYS = TRIALS + 2
 ROWS_PER_DAY = 100_000
 
 
@@ -26,7 +27,7 @@ def run(args: Namespace) -> int:
     from replay.logs.generator import generate
 
     with TemporaryDirectory(prefix="bidlab-synthetic-") as log:
-        scenario = scenario_from(args, tune={"trials": DAYS - 1}, scenario="demo", log=[log])
+        scenario = scenario_from(args, tune={"trials": TRIALS}, scenario="demo", log=[log])
         messages.print(f"Generating {DAYS} synthetic days of {ROWS_PER_DAY:,} auctions.")
         generate(Path(log), days=DAYS, rows_per_day=ROWS_PER_DAY, seed=scenario.seed)
         return tune(scenario, as_json=args.json)

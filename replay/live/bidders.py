@@ -1,5 +1,8 @@
 """Starts a bidder process for each of a market's own seats."""
 
+import asyncio
+import logging
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from secrets import token_hex
@@ -7,7 +10,12 @@ from secrets import token_hex
 from bidder.launch import RunningBidder, start_bidder
 from bidder.settings import TEMPORARY_BANK, BidderSettings
 from exchange.endpoint import Endpoint
+from exchange.openrtb.errors import InputError
 from replay.market import Market
+
+WATCH_SECONDS = 0.1
+
+logger = logging.getLogger(__name__)
 
 
 def start_bidders(market: Market, stack: ExitStack) -> dict[str, RunningBidder]:
@@ -19,6 +27,19 @@ def start_bidders(market: Market, stack: ExitStack) -> dict[str, RunningBidder]:
 
     with ThreadPoolExecutor(max(len(seats), 1)) as pool:
         return dict(zip(seats, pool.map(start, seats), strict=True))
+
+
+async def keep_alive(bidders: Mapping[str, RunningBidder]) -> None:
+    """Restarts a seat that was killed. It comes back on the same ports, with its books from the bank."""
+    while True:
+        await asyncio.sleep(WATCH_SECONDS)
+        for name, bidder in bidders.items():
+            if not bidder.alive:
+                logger.warning("%s died, and is being restarted.", name)
+                try:
+                    await asyncio.to_thread(bidder.restart)
+                except InputError as error:
+                    logger.warning("%s", error)
 
 
 def endpoint_of(bidder: RunningBidder) -> Endpoint:

@@ -20,8 +20,8 @@ from exchange.openrtb.errors import InputError
 from exchange.openrtb.money import to_nanos
 from replay.driver import Outcomes, Stretch
 from replay.live.background import BackgroundLoop
-from replay.live.bidders import endpoint_of, start_bidders
-from replay.live.reconciliation import reconcile_seat
+from replay.live.bidders import endpoint_of, keep_alive, start_bidders
+from replay.live.reconciliation import compare_books, exchange_side
 from replay.logs.lots import lots_of
 from replay.logs.table import day_of
 from replay.market import Market
@@ -71,6 +71,7 @@ class LiveRun:
         with ExitStack() as stack:
             self.bidders = start_bidders(self.market, stack)
             self._loop = loop = stack.enter_context(BackgroundLoop())
+            stack.enter_context(loop.running(keep_alive(self.bidders)))
             if not self.bidders:
                 loop.run(self._wait_for_a_foreign_seat())
             endpoints = self._foreign | {name: endpoint_of(each) for name, each in self.bidders.items()}
@@ -115,8 +116,13 @@ class LiveRun:
         seats, differences = [], []
         for seat in summary["seats"]:
             name = seat["name"]
-            own_books = self.totals(name) if name in self.admins else None
-            figures, lines = reconcile_seat(seat, self.exchange.books[name], own_books)
+            figures, lines = exchange_side(seat, self.exchange.books[name])
+            if name in self.admins:
+                status = self._loop.run(self.admins[name].status())
+                own_figures, own_lines = compare_books(
+                    seat, self.exchange.books[name], self.totals(name), status
+                )
+                figures, lines = figures | own_figures, lines + own_lines
             seats.append(seat | figures)
             differences += [f"{name}: {line}" for line in lines]
         return summary | {"seats": seats, "differences": differences, "tmax_ms": self.tmax_ms}

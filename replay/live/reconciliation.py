@@ -3,15 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from bidder.status import Status
 from bidder.totals import ArmTotals
 from exchange.books import NOTICE_KINDS, Books
 from exchange.openrtb.money import to_money, to_nanos
 
+# Further figures for a seat's summary, and a line for each difference.
+Findings = tuple[dict[str, Any], list[str]]
 
-def reconcile_seat(
-    seat: Mapping[str, Any], books: Books, own_books: Sequence[ArmTotals] | None
-) -> tuple[dict[str, Any], list[str]]:
-    """Further figures for the seat's summary, and a line for each difference. Foreign books are unknown."""
+
+def exchange_side(seat: Mapping[str, Any], books: Books) -> Findings:
+    """What the exchange knows by itself, which is all there is for a foreign seat."""
     figures: dict[str, Any] = {
         "answers": books.answers,
         "invalid": books.invalid,
@@ -26,17 +28,24 @@ def reconcile_seat(
     ]
     if seat["budget"] is not None and seat["spend"] > seat["budget"]:
         lines.append(f"spent {seat['spend'] - seat['budget']:,.9f} over its budget")
-    if own_books is None:
-        return figures, lines
+    return figures, lines
 
+
+def compare_books(
+    seat: Mapping[str, Any], books: Books, own_books: Sequence[ArmTotals], status: Status
+) -> Findings:
     # A resumed run has new processes on both sides, so both books cover only the part since.
     wins = sum(row.wins for row in own_books)
     clicks = sum(row.clicks for row in own_books)
     spend_nanos = sum(row.spend_nanos for row in own_books)
-    figures |= {
+    lines = []
+    figures = {
         "bidder_spend": to_money(to_nanos(seat["spend"]) - books.spend_nanos + spend_nanos),
         "bidder_wins": seat["wins"] - books.wins + wins,
         "bidder_clicks": seat["clicks"] - books.clicks + clicks,
+        "bidder_notices": status.notices,
+        "no_bids": status.no_bids,
+        "overspend": status.overspend,
     }
     for what, ours, theirs in (("wins", books.wins, wins), ("clicks", books.clicks, clicks)):
         if ours != theirs:

@@ -13,8 +13,8 @@ from replay.logs.generator import generate
 
 RESULTS = ("name", "bids", "wins", "clicks", "spend", "budget", "expected_clicks")
 OWN_STRATEGY = """
-def eager(state, base_bid=60.0):
-    return base_bid * (state.pctr / state.avg_ctr) ** 0.5
+def eager(pctr, state, base_bid=60.0):
+    return base_bid * (pctr / state.avg_ctr) ** 0.5
 """
 
 
