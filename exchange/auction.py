@@ -7,7 +7,7 @@ from math import nan
 from time import perf_counter
 from typing import TYPE_CHECKING, Self
 
-from exchange.awards import award
+from exchange.awards import affordable, award
 from exchange.books import BID, CONNECTION_ERROR, LATE, SKIPPED, Books
 from exchange.clearing import Rules
 from exchange.endpoint import Endpoint
@@ -15,7 +15,6 @@ from exchange.faults import Faults
 from exchange.lot import Lot
 from exchange.openrtb.codes import Loss
 from exchange.openrtb.money import NO_BID
-from exchange.openrtb.offer import Offer
 from exchange.sale import Host, Sale
 from exchange.seat import Route, Seat
 
@@ -50,6 +49,7 @@ class Exchange:
         self.auctions = 0
         self.books = {name: Books() for name in seats}
         self.seats: list[Seat] = []
+        self._accounts = list(self.books.values())
         self._endpoints = seats
         self._rules = rules or Rules()
         self._faults = faults or Faults()
@@ -141,7 +141,7 @@ class Exchange:
         """Runs when every seat has answered, or when the host will wait no longer."""
         lot = sale.lot
         if sale.offers:
-            award(self._affordable(sale), lot, self._rules, self._disclose_price)
+            award(affordable(sale.offers, self._accounts), lot, self._rules, self._disclose_price)
         for offer in sale.offers:
             seat = self.seats[offer.seat]
             if offer.paid_micros is None:
@@ -158,16 +158,3 @@ class Exchange:
         sale.closed = True
         self.auctions += 1
         sale.host.closed(sale)
-
-    def _affordable(self, sale: Sale) -> list[Offer]:
-        offers = []
-        committed = [0] * len(self.seats)
-        for offer in sale.offers:
-            books = self.seats[offer.seat].books
-            if books.spend_nanos + committed[offer.seat] + offer.price_micros <= books.spend_limit_nanos:
-                committed[offer.seat] += offer.price_micros
-                offers.append(offer)
-            else:
-                books.over_budget += 1
-                offer.loss = Loss.OVER_BUDGET
-        return offers

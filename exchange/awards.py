@@ -6,13 +6,34 @@ own second price.
 
 from collections.abc import Sequence
 
+from exchange.books import Books
 from exchange.clearing import NO_WINNER, Rules, clear
 from exchange.lot import Lot
 from exchange.openrtb.codes import Loss
 from exchange.openrtb.judge import FIXED_PRICE
+from exchange.openrtb.money import UNLIMITED_NANOS
 from exchange.openrtb.offer import Offer
 
 _OUTBID = Loss.OUTBID.value
+
+
+def affordable(offers: list[Offer], accounts: Sequence[Books]) -> list[Offer]:
+    """Sets aside the bids that could take a seat past a budget that the exchange keeps for it."""
+    kept: list[Offer] = []
+    for offer in offers:
+        books = accounts[offer.seat]
+        if books.spend_limit_nanos != UNLIMITED_NANOS:
+            elsewhere = [
+                other.price_micros
+                for other in kept
+                if other.seat == offer.seat and other.bid.impid != offer.bid.impid
+            ]
+            if books.spend_nanos + offer.price_micros + sum(elsewhere) > books.spend_limit_nanos:
+                books.over_budget += 1
+                offer.loss = Loss.OVER_BUDGET
+                continue
+        kept.append(offer)
+    return kept
 
 
 def award(offers: list[Offer], lot: Lot, rules: Rules, disclose: bool) -> None:

@@ -21,6 +21,8 @@ _NEEDS_NO_ESCAPE = (ascii_letters + digits + punctuation.replace("#", "")).encod
 
 class NoticeRoutes:
     def __init__(self, endpoint: Endpoint, bid_pools: Sequence[Pool]) -> None:
+        # A pipelined seat is one that is run for speed.
+        self.names_device = not endpoint.pipelining
         self._endpoint = endpoint
         self._bid_pools = {pool.origin: pool for pool in bid_pools}
         self._hosts = {origin.host for origin in self._bid_pools}

@@ -1,6 +1,6 @@
 """Tells one seat how its bids ended, with retries, and commits the faults that were asked for.
 
-A win's click follows its `burl`. No attempt starts later than LIFETIME_SECONDS after the auction.
+A win's click follows its `burl`. No retry starts later than LIFETIME_SECONDS after the auction.
 """
 
 import asyncio
@@ -18,6 +18,7 @@ from exchange.openrtb.draws import draw, stream_of
 from exchange.openrtb.errors import InputError
 from exchange.openrtb.macros import expand
 from exchange.openrtb.offer import Offer
+from exchange.openrtb.request import Device
 
 LIFETIME_SECONDS = 10.0
 # A replay is faster than life, so the first retries come within milliseconds.
@@ -27,7 +28,7 @@ MAX_REFUSALS = 3
 # So that `drop` alone never loses a notice.
 MAX_DROPS = 4
 REORDER_SECONDS = 0.02
-MAX_PENDING = 200_000
+MAX_PENDING = 100_000
 
 
 class Notice(Struct, gc=False):
@@ -50,6 +51,7 @@ class Notices:
         self.on_quiet: Callable[[], None] | None = None
         self._routes = routes
         self._books = books
+        self._names_device = routes.names_device
         self._counts = books.notices
         self._delivered = books.notices["delivered"]
         self._faults = faults or None
@@ -89,6 +91,8 @@ class Notices:
             if click_follows:
                 self._click(offer, number, now)
             return
+        if self._names_device and kind == "burl":
+            message = _on_behalf_of(offer.request.device, message)
         notice = Notice(kind, pool, message, offer, number, now, click_follows)
         self.pending += 1
         if self.pending > MAX_PENDING:
@@ -189,3 +193,12 @@ class Notices:
 
     def _draw(self, fault: str, notice: Notice) -> float:
         return draw(self._streams[fault, notice.kind] + notice.failures, notice.number)
+
+
+def _on_behalf_of(device: Device | None, message: bytes) -> bytes:
+    """A billing notice that a server sends should say which device saw the ad."""
+    headers = {"X-Forwarded-For": device.ip, "X-Device-User-Agent": device.ua} if device else {}
+    lines = "".join(
+        f"{name}: {value}\r\n" for name, value in headers.items() if value and value.isprintable()
+    )
+    return message.removesuffix(b"\r\n") + lines.encode() + b"\r\n"

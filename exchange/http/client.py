@@ -130,7 +130,9 @@ class Pool:
             return
         finally:
             self._connecting.discard(asyncio.current_task())
-        if not connection.closed:
+        if connection.closed:
+            self._may_connect = False
+        else:
             self.opened += 1
             self._connections.add(connection)
             self.free(connection)
@@ -140,6 +142,8 @@ class Pool:
         self._tick += 1
         self._expiry += 1
         self._may_connect = True
+        for connection in self._idle:
+            connection.reused = True
         reason = f"no answer within {self._timeout_seconds:g} s"
         for connection in [each for each in self._connections if each.calls]:
             if connection.calls[0][3] <= self._tick:

@@ -49,13 +49,14 @@ class Connection(asyncio.Protocol):
         # Names are in lower case.
         self.headers: dict[bytes, bytes] = {}
         self.closed = False
+        # It has answered or idled, so the server may close it at any moment.
+        self.reused = False
         self._owner = owner
         self._parts: list[bytes] = []
         self.on_body = self._parts.append
         self._parser = HttpResponseParser(cast(Any, self))
         self._answers: list[tuple[int, bytes]] = []
         self._unfinished_bytes = 0
-        self._reused = False
         self._keep_alive = True
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -90,7 +91,7 @@ class Connection(asyncio.Protocol):
         answers, calls = self._answers, self.calls
         if not answers:
             return
-        self._reused = True
+        self.reused = True
         unasked = len(answers) > len(calls)
         for status, body in answers[: len(calls)]:
             _, done, token, _, _ = calls.popleft()
@@ -101,7 +102,7 @@ class Connection(asyncio.Protocol):
 
     def connection_lost(self, error: Exception | None) -> None:
         # A server may close an idle connection just as we reuse it, which is nobody's fault.
-        raced = self._reused and not self._unfinished_bytes
+        raced = self.reused and not self._unfinished_bytes
         self.fail(Failure.BROKEN, "the connection closed before the answer ended", blame_first=not raced)
 
     def fail(self, failure: Failure, reason: str, *, blame_first: bool = True) -> None:
