@@ -70,7 +70,12 @@ def detect(path: Path, columns: Mapping[str, str]) -> LogFile:
     lines = _leading_lines(path)
     titles: list[tuple[int, str]] = []
     for number, start, end, line in lines:
-        if line.lstrip().startswith("{") and '"imp"' in line and not titles:
+        if re.match(r"\s*(\{|\[\s*(\{|$))", line):
+            if titles or not re.match(r'\s*\{.*"imp"', line):
+                raise NotALogError(
+                    f"{path}, line {number}: JSON, but not one whole bid request on each line and nothing "
+                    "else; save the requests as JSON Lines"
+                )
             return LogFile(path, REQUESTS, first_line=number, offset=start)
         for separator in SEPARATORS:
             cells = split(line, separator)
@@ -119,7 +124,7 @@ def _leading_lines(path: Path) -> Iterator[tuple[int, int, int, str]]:
             raw = raw.removeprefix(b"\xef\xbb\xbf")
             if b"\0" in raw:
                 raise NotALogError(
-                    f"{path}, line {number}: not UTF-8 text; unpack it or save it as UTF-8 "
+                    f"{path}, line {number}: a NUL byte, so not UTF-8 text; unpack it or save it as UTF-8 "
                     "(.bz2, .gz, .xz and .parquet files are read as they are)"
                 )
             line = raw.decode(errors="replace").rstrip("\r\n")
@@ -144,7 +149,8 @@ def _refuse_rows_as_titles(
     for number, line in titles:
         cells = [cell for cell in split(line, separator) if cell]
         numbers = [bool(re.fullmatch(layouts.NUMBER, cell)) for cell in cells]
-        if numbers[0] or sum(numbers) > 1 or (separator != " " and len(cells) > 2):
+        starts_like_a_row = numbers[0] or re.match(layouts.BID_ID, cells[0])
+        if starts_like_a_row or sum(numbers) > 1 or (separator != " " and len(cells) > 2):
             raise InputError(
                 f"{path}, line {number}: {line[:60]!r} is not a row of the {layout.name} layout, "
                 "as the lines after it are; repair or remove it"

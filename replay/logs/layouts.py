@@ -43,6 +43,7 @@ HEADER_NAMES = {
     **{"click": "clicked", "userid": "user_id", "hour": "hour", "weekday": "weekday"},
 }
 
+BID_ID = r"[0-9a-f]{16}"
 TIMESTAMP = r"\d{17}"
 NUMBER = r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?"
 

@@ -11,9 +11,10 @@ import polars as pl
 
 from exchange.openrtb.errors import InputError
 from replay.logs import cache
+from replay.logs.days import scan
 from replay.logs.detect import REQUESTS, LogFile
 from replay.logs.layouts import CLICK_ROW
-from replay.logs.parse import Index, date_in_name, day_path, parse_into
+from replay.logs.parse import Index, date_in_name, parse_into
 from replay.logs.selection import log_files
 from replay.logs.sources import truth_beside
 from replay.logs.table import SCHEMA, DayTotals, sum_totals
@@ -56,7 +57,8 @@ class Log:
         index = self._read(lambda folder: msgspec.json.decode((folder / INDEX_FILE).read_bytes(), type=Index))
         self.has_truth = index.has_truth
         self.oddities = index.oddities
-        self._totals = self._chosen(index.totals)
+        self._stored = index.days
+        self._totals = self._chosen({day: stored.totals for day, stored in index.days.items()})
         self.days = sorted(self._totals)
 
     def totals(self, day: date) -> DayTotals:
@@ -76,7 +78,7 @@ class Log:
             raise KeyError(f"the log table has no column {unknown.pop()!r}")
 
         def read(folder: Path) -> pl.DataFrame:
-            rows = pl.scan_parquet(day_path(folder, day), glob=False, hive_partitioning=False)
+            rows = scan(folder, self._stored[day].files)
             if self.advertiser is not None:
                 rows = rows.filter(pl.col("advertiser") == self.advertiser)
             return rows.select(names).collect()

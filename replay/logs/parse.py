@@ -1,6 +1,6 @@
-"""Parses a log's files into a folder: a Parquet file per day in time order, and an index of their totals."""
+"""Parses a log's files into a folder: its days as Parquet, and an index of their totals and oddities."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 from pathlib import Path
@@ -10,30 +10,23 @@ from msgspec import Struct
 
 from exchange.openrtb.errors import InputError
 from replay.logs.cells import Cells, read_cells
+from replay.logs.days import DayWriter, StoredDay
 from replay.logs.detect import REQUESTS, LogFile
 from replay.logs.layouts import CLICK_ROW
 from replay.logs.requests import read_requests
 from replay.logs.sources import DATE_IN_NAME, truth_beside
-from replay.logs.table import DAY_MS, HOUR_MS, DayTotals, complete, day_of, in_time_order, start_ms
+from replay.logs.table import DAY_MS, HOUR_MS, complete, start_ms
 from replay.logs.values import check_logtype, values_of
 
 # Files without timestamps become one day each, from this made-up date on.
 FIRST_UNDATED_DAY = date(2000, 1, 1)
-# What is held in memory before it is written out. A day of iPinYou's second season fits.
-MAX_HELD_ROWS = 2_000_000
-ROW_GROUP_ROWS = 65_536
 CLICK_KEY = ["request_id", "creative"]
 
 
 class Index(Struct):
-    # By day, then by advertiser, which is "" where the log names none.
-    totals: dict[date, dict[str, DayTotals]]
+    days: dict[date, StoredDay]
     oddities: dict[str, int]
     has_truth: bool
-
-
-def day_path(folder: Path, day: date) -> Path:
-    return folder / f"{day}.parquet"
 
 
 def date_in_name(file: LogFile) -> date | None:
@@ -49,7 +42,7 @@ def parse_into(folder: Path, files: Sequence[LogFile]) -> Index:
     clicks = _Clicks(
         [cells for file in files if file.logtype == CLICK_ROW for cells in _checked(file, oddities)]
     )
-    days = _Days(folder)
+    days = DayWriter(folder)
     spare_day = FIRST_UNDATED_DAY
     has_truth = True
     for file in files:
@@ -64,10 +57,21 @@ def parse_into(folder: Path, files: Sequence[LogFile]) -> Index:
             if truth is not None:
                 block = truth.attach(block)
             has_truth &= "true_ctr" in block and not block["true_ctr"].has_nulls()
-            days.add(block)
-        days.flush()
+            days.add(_with_defaults(block, days.rows))
     oddities["unmatched_clicks"] = clicks.unmatched()
     return Index(days.finish(), dict(+oddities), has_truth)
+
+
+def _with_defaults(block: pl.DataFrame, first_row: int) -> pl.DataFrame:
+    defaults = {
+        "request_id": pl.int_range(first_row, first_row + len(block)).cast(pl.String),
+        "floor_micros": pl.lit(0, pl.Int64),
+        "clicked": pl.lit(False),
+    }
+    block = complete(block)
+    return block.with_columns(
+        pl.col(name).fill_null(default) for name, default in defaults.items() if block[name].has_nulls()
+    )
 
 
 def _checked(file: LogFile, oddities: Counter[str]) -> Iterator[Cells]:
@@ -148,66 +152,3 @@ class _Truth:
 def _truth(file: LogFile) -> _Truth | None:
     path = truth_beside(file.path)
     return _Truth(path) if file.synthetic and path.is_file() else None
-
-
-class _Days:
-    """Collects rows by day. A day that arrives in several flushes is merged at the end."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._held: defaultdict[date, list[pl.DataFrame]] = defaultdict(list)
-        self._held_rows = 0
-        self._rows = 0
-        self._parts: defaultdict[date, list[Path]] = defaultdict(list)
-
-    def add(self, block: pl.DataFrame) -> None:
-        defaults = {
-            "request_id": pl.int_range(self._rows, self._rows + len(block)).cast(pl.String),
-            "floor_micros": pl.lit(0, pl.Int64),
-            "clicked": pl.lit(False),
-        }
-        block = complete(block)
-        block = block.with_columns(
-            pl.col(name).fill_null(default) for name, default in defaults.items() if block[name].has_nulls()
-        )
-        day_numbers = block["time_ms"] // DAY_MS
-        one_day = day_numbers.min() == day_numbers.max()
-        for piece in (
-            [block] if one_day else block.with_columns(day=day_numbers).partition_by("day", include_key=False)
-        ):
-            self._held[day_of(piece["time_ms"][0])].append(piece)
-        self._rows += len(block)
-        self._held_rows += len(block)
-        if self._held_rows > MAX_HELD_ROWS:
-            self.flush()
-
-    def flush(self) -> None:
-        while self._held:
-            day, pieces = self._held.popitem()
-            self._parts[day].append(self._folder / f"{day}.{len(self._parts[day])}.part")
-            _write(pieces, self._parts[day][-1])
-        self._held_rows = 0
-
-    def finish(self) -> dict[date, dict[str, DayTotals]]:
-        totals = {}
-        for day, parts in sorted(self._parts.items()):
-            path = day_path(self._folder, day)
-            if len(parts) == 1:
-                parts[0].rename(path)
-            else:
-                _write([pl.read_parquet(part, glob=False) for part in parts], path)
-                for part in parts:
-                    part.unlink()
-            sums = (
-                pl.scan_parquet(path, glob=False)
-                .group_by(pl.col("advertiser").fill_null(""))
-                .agg(pl.len(), pl.col("clicked", "price_micros").sum())
-            )
-            totals[day] = {name: DayTotals(*figures) for name, *figures in sums.collect().iter_rows()}
-        return totals
-
-
-def _write(pieces: Sequence[pl.DataFrame], path: Path) -> None:
-    table = in_time_order(pl.concat(pieces))
-    # Most of the bytes are random ids, which a compressor spends time on and cannot shrink.
-    table.write_parquet(path, compression="uncompressed", statistics=False, row_group_size=ROW_GROUP_ROWS)

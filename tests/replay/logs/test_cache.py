@@ -90,7 +90,7 @@ def test_a_full_cache_leaves_no_half_entry(entries, source, tmp_path, monkeypatc
 
     def onto_a_full_disk(folder, files):
         if folder.is_relative_to(tmp_path):
-            (folder / "2013-06-06.0.part").symlink_to("/dev/full")
+            (folder / "2013-06-06.0.parquet").symlink_to("/dev/full")
         return parse_into(folder, files)
 
     if sys.platform != "linux":

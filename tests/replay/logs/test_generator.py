@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from benchmarks.synthetic_shape import expected_auc
 from bidder.ctr.batch import predict
 from bidder.ctr.training import train
 from exchange.openrtb.errors import InputError
@@ -16,12 +17,6 @@ from tests.replay.logs.rows import table
 @pytest.fixture(scope="module")
 def day():
     return synthetic_day(0, rows=200_000, seed=0)
-
-
-def expected_auc(scores, true_ctr):
-    """The AUC that endless draws of clicks would give."""
-    ranked = true_ctr[np.argsort(scores)]
-    return float(ranked @ np.arange(len(ranked)) / ranked.sum() / len(ranked))
 
 
 def test_files_read_back_as_the_table_in_memory(synthetic_log):

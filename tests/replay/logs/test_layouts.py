@@ -3,14 +3,17 @@ import gzip
 import json
 import lzma
 from datetime import date, datetime
+from unittest.mock import patch
 
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from exchange.openrtb.errors import InputError
-from replay.logs import cells, parse
+from replay.logs import cells, days
 from replay.logs.log import open_log
-from replay.logs.table import DAY_MS, HOUR_MS, SCHEMA
+from replay.logs.table import DAY_MS, HOUR_MS, SCHEMA, complete
 from tests.replay.logs.rows import NOON_MS, RAW, raw, table, totals, write
 
 SEASON_1 = ("advertiser", "usertag")
@@ -74,13 +77,27 @@ def test_a_click_needs_id_and_creative_and_may_come_a_day_later(tmp_path):
 
 def test_rows_go_to_their_day_in_stable_time_order(tmp_path, monkeypatch):
     monkeypatch.setattr(cells, "BLOCK_BYTES", 500)
-    monkeypatch.setattr(parse, "MAX_HELD_ROWS", 8)
+    monkeypatch.setattr(days, "MAX_HELD_ROWS", 8)
     stamps = [f"2013060{6 + number % 3}0{number * 7 % 5}0000000" for number in range(40)]
     rows = [raw(bidid=f"{number:02}", timestamp=stamp) for number, stamp in enumerate(stamps)]
     write(tmp_path / "imp.1.txt", *rows[:25])
     write(tmp_path / "imp.2.txt", *rows[25:])
     assert open_log([tmp_path]).days == [date(2013, 6, day) for day in (6, 7, 8)]
     assert table(tmp_path)["request_id"].cast(int).to_list() == sorted(range(40), key=stamps.__getitem__)
+
+
+@given(lags=st.lists(st.integers(0, 3) | st.integers(0, 200), min_size=1, max_size=60))
+@settings(max_examples=20)
+def test_stragglers_of_any_lateness_end_up_in_order(tmp_path_factory, lags):
+    folder = tmp_path_factory.mktemp("days")
+    times = pl.Series("time_ms", [DAY_MS - 20 + row // 2 - lag for row, lag in enumerate(lags)])
+    rows = complete(times.to_frame().with_columns(width=pl.int_range(len(lags), dtype=pl.Int32)))
+    writer = days.DayWriter(folder)
+    with patch.object(days, "MAX_HELD_ROWS", 20):
+        for block in rows.iter_slices(7):
+            writer.add(block)
+    stored = pl.concat(days.scan(folder, day.files) for day in writer.finish().values())
+    assert stored.collect().equals(rows.sort("time_ms", maintain_order=True))
 
 
 def test_the_unpacked_contest_folder(tmp_path, caplog):

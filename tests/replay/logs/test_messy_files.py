@@ -114,7 +114,9 @@ def test_a_damaged_row_is_named_in_any_block(tmp_path, monkeypatch, row, cause):
         ("price,clicked,domain,slot\n1,0,a,b\n1,0,a\n1,0,a,b\n", "line 3: 3 fields"),
         ("price,clicked,note\n1,0,a\n,,Total\n", "line 3: price is empty"),
         (SCORED.replace("\n", "\r"), "line 1: lines end in CR alone"),
-        (SCORED.encode("utf-16").decode("latin-1"), "line 1: not UTF-8"),
+        (SCORED.encode("utf-16").decode("latin-1"), "line 1: a NUL byte, so not UTF-8"),
+        ('[\n{"id": "1", "imp": []}\n]', "line 1: .*JSON Lines"),
+        ("0123456789abcdef01\n" + "\t".join(raw()), "line 1: .* is not a row"),
     ],
 )
 def test_refusals_name_the_cause(tmp_path, content, message):
