@@ -1,4 +1,4 @@
-"""How near `dual` comes to the hindsight bound, on synthetic days and on the scored files in BIDLAB_TEST_DATA."""
+"""How near `dual` comes to the hindsight bound, on synthetic days and on BIDLAB_TEST_DATA's scored files."""
 
 import os
 import shutil

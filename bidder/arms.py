@@ -1,8 +1,8 @@
 """A campaign's arms through time. The live bidder and the backtest both keep their strategies here.
 
 Arms pace over a period: the open window if there is one, and otherwise the day in the campaign's time zone.
-Each has its share of the period's traffic and budget. While a plan's window is not open, its first arm has all
-of both. Time only moves forward: a request from before the period counts as its first instant.
+Each has its share of the period's traffic and budget. While a plan's window is not open, its first arm has
+all of both. Time only moves forward: a request from before the period counts as its first instant.
 """
 
 from collections.abc import Sequence
@@ -65,14 +65,14 @@ class CampaignArms:
         self.replan(campaign, history)
 
     def replan(self, campaign: Campaign, history: History) -> None:
-        """Takes effect at the next auction. Within a period, an arm of the same name keeps its spend and state.
+        """Takes effect at the next auction. Within a period, an arm of the same name keeps its state.
 
         Raises InputError, and changes nothing, if the campaign is wrong.
         """
         self._zone, self.pricers = _zone_of(campaign), prepare_arms(campaign, history)
         self._campaign, self._history = campaign, history
         # The runners stand until this time.
-        self.until_ms = 0
+        self.until_ms = -(2**63)
 
     def arm_for(self, now_ms: int, number: int) -> ArmRunner:
         if now_ms >= self.until_ms:
@@ -154,7 +154,7 @@ class CampaignArms:
             )
             state.progress, state.first_progress, state.pace = 0.0, 0.0, 1.0
         else:
-            # What other settings learned from their wins would colour this trial, but the mean pCTR is common.
+            # What other settings learned from their wins would colour this trial. The mean pCTR would not.
             state = State(stream=self.stream)
             if self.runners:
                 state.base_ctr, state.pctrs_seen = (
@@ -201,7 +201,7 @@ def _zone_of(campaign: Campaign) -> ZoneInfo:
         return ZoneInfo(campaign.timezone)
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise InputError(
-            f"campaign {campaign.name!r} has timezone {campaign.timezone!r}; give a name such as Asia/Shanghai"
+            f"campaign {campaign.name!r} has timezone {campaign.timezone!r}; give one like Asia/Shanghai"
         ) from None
 
 

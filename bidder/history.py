@@ -19,14 +19,14 @@ class History(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     mean_price: Annotated[float, Meta(ge=1e-6, le=MAX_CPM)] = 70.0
     # Mean bid over mean price paid.
     ratio: Annotated[float, Meta(gt=0, le=1e12)] = 1.5
-    # How many impressions the averages rest on. With none, the average CTR follows the pCTRs that a seat sees.
+    # How many impressions the averages rest on. With none, the average CTR follows the pCTRs seen.
     impressions: Count = 0
     # The traffic forecast, which a seat corrects as the day goes unless it is exact.
     auctions_per_day: Annotated[float, Meta(gt=0, le=1e15)] | None = None
     traffic_is_exact: bool = False
     # Traffic in each UTC hour, on any scale. Without it, traffic and planned spend are even over the day.
     hourly: ByHour | None = None
-    # What a buyer with one price per click spends in each hour. `dual` saves money for the hours that offer more.
+    # What a buyer with one price per click spends in each hour. `dual` saves money for the richer ones.
     hourly_spend: ByHour | None = None
     # Impressions at each whole price from 0.
     price_counts: Annotated[tuple[Count, ...], Meta(max_length=TOP_PRICE + 1)] = ()

@@ -32,7 +32,7 @@ class Result:
 
 
 def backtest(log: Source | None = None, strategy: StrategyLike | None = None, **fields: Any) -> Result:
-    """`fields` are those of a scenario file, such as `budget`, `settings` and `history`, or `scenario=FILE`."""
+    """`fields` are a scenario's, such as `budget`, `settings` and `history`, or `scenario=FILE`."""
     with _scenario(log=log, strategy=strategy and _named(strategy), **fields) as scenario:
         summary, records = WholeRun(scenario).play(None)
     return Result(summary, records.table().collect())

@@ -56,7 +56,7 @@ def sums_of(day: pl.DataFrame) -> DaySums:
 
 
 def history_of(days: Iterable[DaySums], *, ctr_from_pctr: bool = False) -> History:
-    """The average CTR is clicks over impressions, or the mean pCTR if that is asked for or there is no click."""
+    """The average CTR is clicks over impressions. The mean pCTR stands in if asked for, or with no click."""
     days = [day for day in days if day.hourly.any()]
     if not days:
         return History()

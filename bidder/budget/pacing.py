@@ -42,7 +42,7 @@ def advance(state: State, now_ms: int) -> None:
 
 
 def auctions_left(state: State) -> float:
-    """The auctions still expected in the period, with the one in hand: the forecast, corrected by the count."""
+    """The auctions still expected in the period, with the one in hand. The count corrects the forecast."""
     if state.forecast_is_exact:
         return max(state.forecast - state.auctions, 0.0) + 1.0
     watched = state.progress - state.first_progress
@@ -54,7 +54,7 @@ def auctions_left(state: State) -> float:
 
 
 def richness(state: State) -> tuple[float, float]:
-    """What one price per click spends on an auction now, and on one of those left, where the period's mean is 1."""
+    """What one price per click spends on an auction now, and on one of those left. The mean is 1."""
     step = int(state.position)
     traffic, spend = state.traffic_curve, state.spend_curve
     in_step = spend[step + 1] - spend[step]

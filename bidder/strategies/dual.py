@@ -17,8 +17,9 @@ from bidder.strategies.state import State
 from bidder.strategies.strategy import Range
 from exchange.openrtb.money import MAX_CPM, MICROS_PER_CPM, NANOS_PER_UNIT
 
-# Places in `state.memory`: the level; fading sums of spend and of level**2 over auctions; the period, auctions
-# and spend at the last correction; and the price per click that the cap allows, as a CPM per unit of pCTR.
+# Places in `state.memory`: the level; fading sums of spend and of level**2 over auctions; the period,
+# auctions and spend at the last correction; the auctions measured in all; and the price per click that the
+# cap allows, as a CPM per unit of pCTR.
 LEVEL, SPEND, EXPOSURE, LAST_START, LAST_AUCTIONS, LAST_SPENT, AGE, CAP = range(8)
 
 CORRECT_EVERY = 8
@@ -30,7 +31,7 @@ REACH_OF_LEFT = 0.1
 SHORTEST_REACH = 200.0
 # It aims to finish this share of the period early, since money left at the end buys nothing.
 EARLY = 0.002
-# Under a cap on cost per click, the price per click doubles for each such share of spend that is in hand.
+# Under a cap on cost per click, the price per click rises by the cap for each such share of spend in hand.
 CAP_CUSHION = 0.02
 # Real clicks outweigh expected ones after about this many.
 CLICKS_TO_TRUST = 20.0
@@ -100,7 +101,7 @@ def correct(state: State, impressions: float, max_cpc: float, max_bid: float) ->
 
 
 def capped_click_price(state: State, max_cpc: float) -> float:
-    """Wins cost less than their bids, so the price per click may pass the cap while the average stays under it."""
+    """Wins cost less than their bids, so this may pass the cap while the average cost stays under it."""
     delivered = (state.clicks + CLICKS_TO_TRUST) / (state.expected_clicks + CLICKS_TO_TRUST)
     cap = max_cpc * min(delivered, 1.0)
     spent = state.spent_nanos / NANOS_PER_UNIT

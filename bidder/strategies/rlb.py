@@ -1,7 +1,7 @@
 """`rlb`: the dynamic programme of Cai et al., "Real-Time Bidding by Reinforcement Learning" (2017).
 
-It bids the most at which a win is worth the future clicks that its price would have bought. A period is played
-as episodes, each with an even share of the money left. Prices and budgets here are whole CPMs.
+It bids the most at which a win is worth the future clicks that its price would have bought. A period is
+played as episodes, each with an even share of the money left. Prices and budgets here are whole CPMs.
 """
 
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,7 @@ from bidder.strategies.state import State
 from bidder.strategies.strategy import Range
 from exchange.openrtb.money import MICROS_PER_CPM
 
-# Places in `state.memory`: the period, and the auction count and spend at which the episode ends.
+# Places in `state.memory`: the period, the episode's first and last auctions, and the spend that ends it.
 PERIOD_START, FIRST_AUCTION, LAST_AUCTION, LAST_NANOS = range(4)
 
 

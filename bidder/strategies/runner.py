@@ -20,7 +20,7 @@ REAL = (float, Real)
 
 
 class Delta(NamedTuple):
-    """What other workers, or this one before a restart, did for an arm. Bids and pCTRs are summed over wins."""
+    """What other workers, or this one before a restart, did for an arm. Bids are summed over wins."""
 
     auctions: int = 0
     wins: int = 0
@@ -78,7 +78,7 @@ class ArmRunner:
         available_nanos: int,
         first_price: bool = False,
     ) -> int:
-        """The bid in micros, or NO_BID. Call it for every auction, with or without money, since it counts them.
+        """The bid in micros, or NO_BID. Call it even with no money left, since it counts the auctions.
 
         `state.pctr` is then the pCTR that was used, which is the average CTR for a request without one.
         """

@@ -34,8 +34,8 @@ class State:
     clicks: int = 0
     expected_clicks: float = 0.0
 
-    # The period has equal steps. These are the shares of its traffic, and of the spend of a buyer with one price
-    # per click, that are expected by the start of each. `position` is the steps that have passed.
+    # The period has equal steps. These are the shares of its traffic, and of the spend of a buyer with one
+    # price per click, that are expected by the start of each. `position` is the steps that have passed.
     traffic_curve: list[float] = field(default_factory=even_curve)
     spend_curve: list[float] = field(default_factory=even_curve)
     position: float = 0.0

@@ -1,4 +1,4 @@
-"""A strategy is a function `(pctr, state, name=default, ...) -> CPM`. Its signature declares its parameters."""
+"""A strategy is a function `(pctr, state, name=default, ...) -> CPM`. Its defaults are its parameters."""
 
 import inspect
 import math
@@ -66,7 +66,8 @@ class Strategy:
             ):
                 raise InputError(
                     f"{key} of strategy {self.name} is {value:g}; give a "
-                    f"{'whole' if parameter.whole else 'finite'} number from {parameter.low:g} to {parameter.high:g}"
+                    f"{'whole' if parameter.whole else 'finite'} number "
+                    f"from {parameter.low:,.10g} to {parameter.high:,.10g}"
                 )
         resolved = {key: float(settings.get(key, each.default)) for key, each in self.parameters.items()}
         if self.conflict and (problem := self.conflict(resolved)):

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 
 class HindsightBound:
-    """Buys auctions in order of pCTR over cost. The last is bought in part, so that no strategy can pass it."""
+    """Buys auctions in order of pCTR over cost. The last is bought in part, so that nothing can pass it."""
 
     def __init__(self, pctr: NDArray[np.float64], cost_nanos: NDArray[np.int64]) -> None:
         paid = cost_nanos > 0

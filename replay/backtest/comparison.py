@@ -71,7 +71,7 @@ class Contender:
 class Comparison:
     """Everything that can be refused is refused on creation.
 
-    With no `strategies`, the contenders are the scenario's seats as they stand, or else every built-in strategy.
+    With no `strategies`, the contenders are the scenario's seats as they stand, or else the built-in ones.
     """
 
     def __init__(
@@ -199,7 +199,7 @@ def paired_intervals(
 ) -> tuple[list[int], list[int]]:
     """95% bootstrap intervals of a contender's clicks, and of its gain on the baseline.
 
-    An auction brings a click to both, one, the other or neither, so resampling auctions is one multinomial draw.
+    An auction brings a click to both, one, the other or neither, so a resample is one multinomial draw.
     """
     counts = [int(each.sum()) for each in (won & baseline_won, won & ~baseline_won, ~won & baseline_won)]
     chances = np.array([*counts, auctions - sum(counts)]) / auctions
@@ -240,7 +240,7 @@ def _contenders(
                 settings=scenario.settings if name == scenario.strategy else {},
                 budget=scenario.budget,
             )
-            for name in dict.fromkeys(strategies or BUILT_IN)
+            for name in dict.fromkeys(strategies or [*BUILT_IN, scenario.strategy])
         )
 
     contenders, unused = [], {*fixed, *sweep}

@@ -47,6 +47,7 @@ def _dtype_of(example: Any) -> np.dtype[np.void]:
 
 DTYPES = {kind: _dtype_of(kind()) for kind in (state.State, loop.Tally)}
 ADDRESSES = np.dtype([("function", np.intp), ("settings", np.intp), ("table", np.intp)])
+NUMBER_COLUMNS = ("first_arm", "split_stream", "day_left_nanos", "chosen_arm", "bid_micros", "bounds")
 FLOATS = types.CPointer(types.float64)
 BID_SIGNATURE = types.float64(types.float64, numba.from_dtype(DTYPES[state.State]), FLOATS, FLOATS)
 
@@ -63,8 +64,8 @@ def play_auctions(
         (_bid_function(pricer.strategy).address, values.ctypes.data, table.ctypes.data)
         for pricer, values, table in zip(pricers, settings, tables, strict=True)
     ]
-    packed = loop.Players(
-        *(np.array(column) for column in players[:6]),
+    packed = players._replace(
+        **{name: np.array(getattr(players, name)) for name in NUMBER_COLUMNS},
         strategies=np.array(addresses, ADDRESSES),
         states=_records(players.states),
         tallies=_records(players.tallies),
@@ -171,7 +172,7 @@ def _call(typing_context: Any, function: Any, pctr: Any, state: Any, settings: A
     return types.float64(function, pctr, state, settings, table), emit
 
 
-@overload(loop.ask)  # type: ignore[untyped-decorator]
+@overload(loop.ask)
 def _ask(strategy, pctr, state):  # type: ignore[no-untyped-def]
     return lambda strategy, pctr, state: _call(
         strategy.function, pctr, state, strategy.settings, strategy.table

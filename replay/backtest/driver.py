@@ -122,7 +122,7 @@ class Backtest:
 
 def _play_plain(log: loop.Auctions, first_number: int, players: loop.Players, *rules: Any) -> int:
     inputs = [column.tolist() for column in log[:5]]
-    return loop.play_auctions(loop.Auctions(*inputs, *log[5:]), first_number, players, *rules)
+    return loop.play_auctions(log._make([*inputs, *log[5:]]), first_number, players, *rules)
 
 
 def _play_compiled(log: loop.Auctions, first_number: int, players: loop.Players, *rules: Any) -> int:
@@ -166,6 +166,6 @@ def _only_campaign(seat: str, plan: Plan) -> Campaign:
         or all(each.width or each.height for each in campaign.creatives)
     ):
         raise InputError(
-            f"seat {seat!r} has several campaigns, targeting or only sized creatives; replay it with `bidlab run`"
+            f"seat {seat!r} has several campaigns, targeting or only sized creatives; use `bidlab run`"
         )
     return campaign

@@ -91,7 +91,7 @@ class Field:
         ]
 
     def _daily(self, budget: Budget) -> float | None:
-        """Money is meant for a replayed day, so days of another size get it in proportion to their traffic."""
+        """Money is meant for a replayed day, so other days get it in proportion to their traffic."""
         daily = daily_budget(budget, to_money(self._price_micros) / len(self.days))
         if daily is None or budget_share(budget) is not None:
             return daily

@@ -1,4 +1,4 @@
-"""The backtest's one loop. It runs compiled over numpy records, or as it stands over lists and dataclasses."""
+"""The backtest's one loop. It runs compiled over numpy records, or as it is over lists and dataclasses."""
 
 from dataclasses import dataclass
 from math import inf

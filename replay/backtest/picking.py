@@ -57,7 +57,7 @@ def _range_of(parameter: Parameter) -> tuple[float, float]:
 
 
 def _moved(parameter: Parameter, value: float, share: float) -> float:
-    """A step may leave the search range, since a budget far from the usual one needs a bid far from it too."""
+    """A step may leave the search range, since an unusual budget needs an unusual bid."""
     low, high = _range_of(parameter)
     moved = value * (high / low) ** share if low > 0 else value + (high - low) * share
     tidy = float(round(moved)) if parameter.whole else float(f"{moved:.3g}")

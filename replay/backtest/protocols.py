@@ -1,7 +1,7 @@
 """The rules under which published results were scored.
 
-Both ignore floors, charge the logged price and cut bids down to whole numbers. Both are played as episodes of a
-fixed number of auctions, each with its own budget, and pay no heed to days.
+Both ignore floors, charge the logged price and cut bids down to whole numbers. Both are played as episodes of
+a fixed number of auctions, each with its own budget, and pay no heed to days.
 """
 
 import math

@@ -56,7 +56,8 @@ class WholeRun:
             progress(session.score.auctions)
             # Otherwise two days are in memory while the next one loads.
             del stretch
-        summary = session.summary() | {"protocol": self.market.scenario.protocol}
+        summary = session.summary()
+        summary["protocol"] = self.market.scenario.protocol
         if self._episodes:
             budget = to_money(self._episodes.budget_over(self.market.auctions))
             summary["seats"][0].update(budget=budget, daily_budget=None)

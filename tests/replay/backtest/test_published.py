@@ -1,4 +1,4 @@
-"""The published tables of Cai et al. and Zhang et al. Their costs are sums of CPMs: a thousand times the spend."""
+"""The published tables of Cai et al. and Zhang et al. Their costs are a thousand times the spend."""
 
 import json
 
