@@ -1,5 +1,6 @@
 """How to reach a seat, and the money that it thinks in."""
 
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from math import ceil
 from typing import Annotated, Any
 
@@ -20,7 +21,7 @@ class Endpoint(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     # The seat sees every price multiplied by `price_scale`, and named `currency`.
     currency: Annotated[str, Meta(pattern="^[A-Z]{3}$")] | None = None
     price_scale: Annotated[float, Meta(ge=1e-4, le=1e4)] = 1.0
-    # Where notices may go, besides the seat's own hosts.
+    # Where notices may go, besides the seat's own hosts: names, addresses, or networks like 10.0.0.0/16.
     notice_hosts: tuple[str, ...] = ()
     # Send many requests on one connection without waiting for answers. Few servers take this well.
     pipelining: bool = False
@@ -31,10 +32,17 @@ class Endpoint(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
             raise InputError("the exchange sets Content-Length itself; leave that header out")
         for url in self.urls:
             self.template(url)
+        self.notice_networks()
 
     @property
     def urls(self) -> tuple[str, ...]:
         return (self.url,) if isinstance(self.url, str) else self.url
+
+    def notice_networks(self) -> list[IPv4Network | IPv6Network]:
+        try:
+            return [ip_network(host, strict=False) for host in self.notice_hosts if "/" in host]
+        except ValueError as error:
+            raise InputError(f"notice host {error}; give a host, or a network like 10.0.0.0/16") from None
 
     def template(self, url: str) -> bytes:
         """`template % (len(body), body)` is a bid request. With `gzip`, the caller compresses the body."""

@@ -4,6 +4,7 @@ A bidder writes these URLs, so without that limit it could make the exchange cal
 """
 
 from collections.abc import Sequence
+from ipaddress import ip_address
 from string import ascii_letters, digits, punctuation
 
 from exchange.endpoint import Endpoint
@@ -49,7 +50,7 @@ class NoticeRoutes:
         return pool, b"GET " + target.encode() + tail
 
     def _open(self, origin: Origin) -> tuple[Pool, bytes]:
-        if origin.host not in self._hosts:
+        if origin.host not in self._hosts and not self._in_allowed_network(origin.host):
             raise InputError(
                 f"{origin.host} is not the bidder's host; allow it with --notice-host or notice_hosts"
             )
@@ -67,6 +68,13 @@ class NoticeRoutes:
         headers = header_lines(origin, self._endpoint.headers if bid_pool else {})
         route = self._routes[origin] = pool, b" HTTP/1.1\r\n%b\r\n" % headers
         return route
+
+    def _in_allowed_network(self, host: str) -> bool:
+        try:
+            address = ip_address(host)
+        except ValueError:
+            return False
+        return any(address in network for network in self._endpoint.notice_networks())
 
     def close(self) -> None:
         for pool, _ in self._routes.values():

@@ -16,7 +16,8 @@ from exchange.bugs import finish_or_raise
 from exchange.load.traffic import Traffic
 from exchange.sale import Sale
 
-# A record is this many float64: planned seconds, lag, latency (NaN with no answer) and the outcome's index.
+# A record is this many float64: planned seconds, lag, latency and the outcome's index.
+# The latency is NaN for a failed connection, and negative for a time-out.
 RECORD_FIELDS = 4
 BUFFERED_VALUES = 8192 * RECORD_FIELDS
 # The finest step of the loop's timers.
@@ -40,7 +41,10 @@ class Generator:
         self._file = records
         self._buffer = array("d")
         self._tmax = (exchange.tmax_ms or inf) / 1000
+        # A turn must send fewer than it can read, or our own slowness would queue up as the bidder's.
+        self._max_burst = max(1, min(MAX_BURST, exchange.seats[0].endpoint.connections // 4))
         self._unfinished = 0
+        self._will_send = False
         self._loop = asyncio.get_running_loop()
         self._done: asyncio.Future[None] = self._loop.create_future()
         self._start = 0.0
@@ -48,17 +52,34 @@ class Generator:
     async def run(self) -> None:
         """Returns once every answer is in, and the notices are through."""
         self._start = perf_counter()
-        self._loop.call_soon(self._send_what_is_due)
+        self._loop.call_soon(self._tick)
         await finish_or_raise(self._done)
         self._write()
 
-    def _send_what_is_due(self) -> None:
+    def _tick(self) -> None:
         if self._done.done():
             return
+        self._send_what_is_due()
+        wait = self._start + self._planned - perf_counter()
+        if wait <= 0:
+            self._loop.call_soon(self._tick)
+        elif wait < inf:
+            self._loop.call_later(max(TIMER_SECONDS, wait - TIMER_SECONDS), self._tick)
+        elif self._unfinished or any(seat.notices.pending for seat in self._exchange.seats):
+            self._loop.call_later(TIMER_SECONDS, self._tick)
+        else:
+            self._done.set_result(None)
+
+    def _send_after_answers(self) -> None:
+        self._will_send = False
+        if not self._done.done():
+            self._send_what_is_due()
+
+    def _send_what_is_due(self) -> None:
         start, tmax, open_auction, lot = self._start, self._tmax, self._exchange.open, self._traffic.lot
         number, planned = self._number, self._planned
         burst = 0
-        while (lag := perf_counter() - start - planned) >= 0 and burst < MAX_BURST:
+        while (lag := perf_counter() - start - planned) >= 0 and burst < self._max_burst:
             if lag > tmax + HOPELESS_SECONDS:
                 self._buffer.fromlist([planned, lag, nan, _OUTCOME_INDEX[SKIPPED]])
             else:
@@ -70,23 +91,17 @@ class Generator:
         if len(self._buffer) >= BUFFERED_VALUES:
             self._write()
 
-        if lag >= 0:
-            self._loop.call_soon(self._send_what_is_due)
-        elif planned < inf:
-            self._loop.call_later(max(TIMER_SECONDS, -lag - TIMER_SECONDS), self._send_what_is_due)
-        elif self._unfinished or any(seat.notices.pending for seat in self._exchange.seats):
-            self._loop.call_later(TIMER_SECONDS, self._send_what_is_due)
-        else:
-            self._done.set_result(None)
-
     def closed(self, sale: Sale) -> None:
-        """An open loop does not wait for room."""
+        """An open loop waits for no answer. But timers are coarse, so each waking is a chance to send."""
+        if not self._will_send:
+            self._will_send = True
+            self._loop.call_soon(self._send_after_answers)
 
     def finished(self, sale: Sale) -> None:
         self._unfinished -= 1
         latency = sale.latencies[0]
         if sale.outcome is LATE and latency != latency:
-            # A time-out belongs in the percentiles, with the time that we waited. The sign marks it.
+            # A time-out belongs in the percentiles, with the time that we waited.
             latency = sale.start - perf_counter()
         self._buffer.fromlist([sale.start - self._start, sale.lag, latency, _OUTCOME_INDEX[sale.outcome]])
 

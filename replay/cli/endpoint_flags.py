@@ -26,7 +26,7 @@ def add_endpoint_flags(parser: ArgumentParser) -> None:
     add("--gzip", action="store_true", help="compress requests, and ask for compressed answers")
     add("--currency", type=str.upper, metavar="CODE", help="the currency that it bids in, such as USD")
     add("--price-scale", type=float, metavar="X", help="multiplies every price that it sees")
-    add("--notice-host", action="append", metavar="HOST", help="another host that its notices may go to")
+    add("--notice-host", action="append", metavar="HOST", help="a host or network for its notices")
     add("--connections", type=int, metavar="N", help="the most connections that one process opens to it")
     add("--pipelining", action="store_true", help="send all requests down one connection, without waiting")
 

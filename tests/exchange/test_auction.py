@@ -128,9 +128,9 @@ async def test_retries_end_with_the_notices_lifetime(monkeypatch):
     assert exchange.books["a"].unbilled_nanos == 1_000_000
 
 
-@pytest.mark.parametrize("allowed", [False, True])
+@pytest.mark.parametrize(("host", "allowed"), [("127.0.0.4/30", 0), ("127.0.0.0/30", 1), ("127.0.0.2", 1)])
 @on_our_loop
-async def test_notices_go_to_another_host_only_if_allowed_and_without_the_seats_headers(allowed):
+async def test_notices_go_to_another_host_only_if_allowed_and_without_the_seats_headers(host, allowed):
     heard = []
 
     async def listen(reader, writer):
@@ -140,7 +140,7 @@ async def test_notices_go_to_another_host_only_if_allowed_and_without_the_seats_
 
     async with await asyncio.start_server(listen, "127.0.0.2", 0) as other:
         bidder = Bidder(burl=f"http://127.0.0.2:{other.sockets[0].getsockname()[1]}/a b")
-        endpoint = {"headers": {"Authorization": "secret"}, "notice_hosts": ("127.0.0.2",) * allowed}
+        endpoint = {"headers": {"Authorization": "secret"}, "notice_hosts": (host,)}
         exchange, _ = await play({"a": bidder}, [lot(0, device={"ip": "192.0.2.1"})], endpoint=endpoint)
     assert exchange.books["a"].notices["blocked"]["burl"] == (not allowed)
     assert len(heard) == allowed
