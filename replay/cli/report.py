@@ -24,7 +24,10 @@ def run(args: Namespace) -> int:
     if len(runs) == 1 and args.out:
         raise InputError("one run's report is rebuilt in its own folder; leave out --out, or name more runs")
     folder = runs[0] if len(runs) == 1 else start_comparison(runs, args.out)
-    page = build_page(folder)
+    try:
+        page = build_page(folder)
+    except KeyError as error:
+        raise InputError(f"{folder.path} is incomplete: {error} is missing; run it again") from None
     report = write_page(page, folder)
     if args.json:
         print_json({"report": str(report), "answer": page.answer, "notes": page.notes})

@@ -54,7 +54,7 @@ def _replays_page(runs: Runs, settings: Section) -> Page:
     summaries = {name: run.summary() for name, run in runs.items()}
     courses, digests = {}, {}
     for name, summary in summaries.items():
-        own = digest(runs[name], [seat["name"] for seat in summary["seats"]])
+        own = digest(runs[name])
         for seat in summary["seats"]:
             label = name if len(own) == 1 else f"{name}: {seat['name']}"
             digests[label] = own[seat["name"]]

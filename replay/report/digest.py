@@ -64,12 +64,14 @@ def scan_records(folder: RunFolder) -> pl.LazyFrame:
     return pl.scan_parquet(parts, glob=False)
 
 
-def digest(folder: RunFolder, seats: list[str]) -> dict[str, SeatDigest]:
+def digest(folder: RunFolder) -> dict[str, SeatDigest]:
+    summary = folder.summary()
+    seats = [seat["name"] for seat in summary["seats"]]
     records = scan_records(folder)
     timelines, market, bids, calibration, latency = collect(
         folder,
         records.group_by("seat", slot_ms=pl.col("time_ms") // SLOT_MS * SLOT_MS)
-        .agg(spend_nanos=pl.sum("paid_micros"), clicks=pl.sum("clicked"))
+        .agg(auctions=pl.len(), spend_nanos=pl.sum("paid_micros"), clicks=pl.sum("clicked"))
         .sort("slot_ms"),
         binned(records.filter(seat=seats[0]), pl.col("market_micros") / MICROS_PER_CPM),
         binned(records, pl.col("bid_micros") / MICROS_PER_CPM, "seat"),
@@ -78,6 +80,12 @@ def digest(folder: RunFolder, seats: list[str]) -> dict[str, SeatDigest]:
         ),
         binned(records, pl.col("latency_ms"), "seat"),
     )
+    recorded = timelines["auctions"].sum() // len(seats)
+    if recorded != summary["auctions"]:
+        raise InputError(
+            f"{folder.records} has the records of {recorded:,} auctions, not {summary['auctions']:,}; "
+            "pass the whole folder of a finished run"
+        )
     return {
         seat: SeatDigest(
             timelines.filter(seat=seat),

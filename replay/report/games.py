@@ -12,7 +12,7 @@ from replay.report.page import Page, Section
 from replay.report.tables import COUNT, DECIMAL, SHARE, TEXT, Table, counted, interval, shown
 from replay.run_folder import RunFolder
 
-SIMULATED = "The players' world is simulated."
+SIMULATED = "The clicks are synthetic."
 DENSITY_POINTS = 400
 # More bands than this hide one another.
 MAX_BANDS = 4
@@ -77,7 +77,7 @@ def bandits_page(folder: RunFolder) -> Page:
     return Page(
         f"{best['name']} wins the most clicks: {best['reward']:,.0f} in {counted(summary['pulls'], 'pull')}.",
         f"The arms' CTRs are {', '.join(shown(arm['ctr'], '.4g') for arm in arms)}.",
-        sections=[Section("", [_policy_table(policies), *charts, _chance_table(arms, policies)])],
+        sections=[Section("", [_policy_table(policies), _chance_table(arms, policies), *charts])],
         notes=[SIMULATED],
     )
 

@@ -82,10 +82,11 @@ def _header(page: Page) -> str:
         f"<div><dt>{escape(label)}</dt><dd>{escape(value)}</dd></div>"
         for label, value in page.figures.items()
     )
-    notes = "".join(f'<p class="note">{escape(note)}</p>' for note in page.notes)
+    notes = "".join(f"<li>{escape(note)}</li>" for note in page.notes)
     return (
         f'<header><p class="label">{escape(page.label)}</p><h1>{escape(page.answer)}</h1>'
-        f'<p class="detail">{escape(page.detail)}</p>{notes}<dl class="figures">{figures}</dl></header>'
+        f'<p class="detail">{escape(page.detail)}</p><ul class="notes">{notes}</ul>'
+        f'<dl class="figures">{figures}</dl></header>'
     )
 
 

@@ -28,7 +28,6 @@ from replay.run_folder import RunFolder
 
 Summary = Mapping[str, Any]
 
-SYNTHETIC = "The log is synthetic, so these figures say nothing about a real market."
 PRICE_BINS = 40
 MAX_CALIBRATION_POINTS = 10
 CLICKS_PER_CALIBRATION_POINT = 15
@@ -60,7 +59,7 @@ def notes_of(summary: Summary) -> list[str]:
     notes = [*summary.get("differences", ()), *summary.get("notes", ())]
     for seat in summary.get("seats", ()):
         notes += [f"{seat['name']}: {name}: {example}" for name, example in seat.get("problems", {}).items()]
-    return [SYNTHETIC, *notes] if summary.get("synthetic") else notes
+    return notes
 
 
 def _span(summary: Summary) -> str:
@@ -71,7 +70,7 @@ def _span(summary: Summary) -> str:
 def seat_sections(folder: RunFolder, title: str) -> list[Section]:
     summary = folder.summary()
     seats = {seat["name"]: seat for seat in summary["seats"]}
-    digests = digest(folder, list(seats))
+    digests = digest(folder)
     table = Table(
         "Seats",
         [("Seat", TEXT), *SEAT_COLUMNS],
@@ -87,10 +86,10 @@ def seat_sections(folder: RunFolder, title: str) -> list[Section]:
 
 
 def market_sections(digests: Mapping[str, SeatDigest], tmax_ms: float | None) -> list[Section]:
-    latencies = {name: each.latency_ms for name, each in digests.items() if each.latency_ms.total}
+    latencies = {name: each.latency_ms for name, each in digests.items()}
     charts = [_price_chart(digests), _calibration_chart(digests)]
     sections = [Section("Prices and predictions", [chart for chart in charts if chart.traces])]
-    if latencies:
+    if any(histogram.total for histogram in latencies.values()):
         chart = latency_chart(latencies, tmax_ms, "From request to answer, by the exchange's clock.")
         sections.append(Section("Latency", [chart, latency_table(latencies)]))
     return sections
@@ -130,7 +129,10 @@ def _books(summary: Summary) -> str:
 
 def _answer_table(seats: Sequence[Summary]) -> Table:
     outcomes = list(seats[0]["answers"])
-    columns = [("Seat", TEXT), *((outcome.replace("_", " ").capitalize(), COUNT) for outcome in outcomes)]
+    columns = [
+        ("Seat", TEXT),
+        *((outcome.replace("_", " ").capitalize().replace("Http", "HTTP"), COUNT) for outcome in outcomes),
+    ]
     rows = [[seat["name"], *map(seat["answers"].get, outcomes), seat["bidder_spend"]] for seat in seats]
     return Table("Answers and books", [*columns, ("Spend in its own books", MONEY)], rows, keyed=True)
 

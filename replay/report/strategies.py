@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from replay.report.charts import Chart, axis, bars, category_axis, colour, plain_values, whiskers
+from replay.report.charts import Chart, Trace, axis, bars, category_axis, colour, plain_values, whiskers
 from replay.report.page import Page, Section
 from replay.report.seats import notes_of
 from replay.report.tables import COUNT, DECIMAL, MONEY, SHARE, TEXT, Cell, Table, counted, interval
@@ -29,10 +29,7 @@ def strategies_page(folder: RunFolder) -> Page:
     budgets: dict[str, list[Row]] = {}
     for row in summary["rows"]:
         budgets.setdefault(row["budget_label"], []).append(row)
-    names = list(dict.fromkeys(row["name"] for row in summary["rows"]))
-    sections = [
-        Section(f"Budget {label}", [*_charts(rows, names), _table(rows)]) for label, rows in budgets.items()
-    ]
+    sections = [Section(f"Budget {label}", [*_charts(rows), _table(rows)]) for label, rows in budgets.items()]
     protocol = f", by the {summary['protocol']} protocol" if summary["protocol"] else ""
     return Page(
         _answer(budgets),
@@ -53,18 +50,20 @@ def _answer(budgets: Mapping[str, Sequence[Row]]) -> str:
     return "Most clicks: " + "; ".join(f"{who}, with {', '.join(at)}" for who, at in leads.items()) + "."
 
 
-def _charts(rows: Sequence[Row], names: Sequence[str]) -> list[Chart]:
-    labels = [row["name"] for row in rows]
-    shades = [colour(names.index(label)) for label in labels]
+def _charts(rows: Sequence[Row]) -> list[Chart]:
+    def ranked(values: Sequence[float], **options: Any) -> Trace:
+        shades = [colour(0) if value == max(values) else "#a9cfe8" for value in values]
+        return bars("", values, [row["name"] for row in rows], shades, orientation="h", **options)
+
     down = category_axis(autorange="reversed")
     size = {"height": 60 + BAR_PIXELS * len(rows)}
     error = whiskers([row["clicks_high"] - row["clicks"] for row in rows], "#000")
     error["arrayminus"] = plain_values(row["clicks"] - row["clicks_low"] for row in rows)
-    clicks = bars("clicks", [row["clicks"] for row in rows], labels, shades, orientation="h", error_x=error)
+    clicks = ranked([row["clicks"] for row in rows], error_x=error)
     charts = [Chart("Clicks", "With 95% bootstrap intervals.", [clicks], axis(), down, layout=size)]
-    shares = [row["share_of_bound"] for row in rows]
+    shares = [row["share_of_bound"] or 0 for row in rows]
     if any(shares):
-        reached = bars("share", shares, labels, shades, orientation="h", texttemplate="%{x:.1%}")
+        reached = ranked(shares, texttemplate="%{x:.1%}")
         caption = "Expected clicks, against the best that hindsight could buy."
         charts.append(
             Chart("Share of the bound", caption, [reached], axis(tickformat=".0%"), down, layout=size)

@@ -1,6 +1,7 @@
 """What the live page remembers of a run, in bounded memory."""
 
 from dataclasses import dataclass
+from math import inf
 
 from replay.report.tables import ratio
 from replay.watch.readings import Reading, quantile
@@ -43,6 +44,10 @@ class History:
     @property
     def moments(self) -> list[Moment]:
         return self._kept if self._newest in self._kept[-1:] else [*self._kept, self._newest]
+
+    def age(self, seconds: float) -> float:
+        """How old the newest reading is at that time."""
+        return seconds - self._newest.seconds if self._kept else inf
 
     def count(self, name: str, **labels: str) -> float:
         return self.now.total(f"{self.books}_{name}_total", **labels)

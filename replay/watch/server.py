@@ -19,7 +19,9 @@ from replay.watch.history import History
 from replay.watch.live_page import live_page
 from replay.watch.readings import Reading
 
-SECONDS_BETWEEN_READINGS = 1.0
+# Between readings. They take time from the auctions, so they are rarer while nobody has the page open.
+WATCHED_SECONDS = 0.5
+UNWATCHED_SECONDS = 3.0
 
 
 @asynccontextmanager
@@ -28,23 +30,32 @@ async def serve_watch(
 ) -> AsyncIterator[int]:
     """Serves `registry` merged with the metrics of the bidders at `admin_urls`. Yields the port in use."""
     history = History()
+    started = time.monotonic()
+    reading = asyncio.Lock()
+
+    async def catch_up(seconds: float) -> None:
+        """Takes a reading, unless the last is younger than that. Many viewers then cost as much as one."""
+        async with reading:
+            if history.age(time.monotonic() - started) >= seconds:
+                gathered = await gather(registry, admin_urls, session)
+                history.add(time.monotonic() - started, Reading(gathered.families))
 
     async def keep_reading() -> None:
-        started = time.monotonic()
         while True:
-            gathered = await gather(registry, admin_urls, session)
-            history.add(time.monotonic() - started, Reading(gathered.families))
-            await asyncio.sleep(SECONDS_BETWEEN_READINGS)
+            await catch_up(UNWATCHED_SECONDS / 2)
+            await asyncio.sleep(UNWATCHED_SECONDS)
 
     async def metrics(_: web.Request) -> web.Response:
         body = generate_latest(await gather(registry, admin_urls, session))
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     async def page(_: web.Request) -> web.Response:
+        await catch_up(WATCHED_SECONDS)
         script = (files("replay.watch") / "live.js").read_text()
         return web.Response(body=document(live_page(history), script), content_type="text/html")
 
     async def update(_: web.Request) -> web.Response:
+        await catch_up(WATCHED_SECONDS)
         body = msgspec.json.encode(content(live_page(history)))
         return web.Response(body=body, content_type="application/json")
 
