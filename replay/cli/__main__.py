@@ -1,5 +1,5 @@
 import sys
 
-from replay.cli.main import main
+from replay.cli.main import program
 
-sys.exit(main())
+sys.exit(program())

@@ -4,7 +4,9 @@ A command's module has `configure(parser)`, and `run(args)`, which returns the e
 """
 
 import argparse
+import gc
 import logging
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -75,3 +77,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         return INTERRUPTED
     print("bidlab:", " ".join(problem.splitlines()), file=sys.stderr)
     return WRONG_INPUT
+
+
+def program() -> int:
+    """`main`, with the settings that belong to a whole process."""
+    # Importing numba, polars and Ax makes millions of objects that stay, and collecting among them is slow.
+    gc.set_threshold(100_000)
+    # Ending as on Ctrl-C stops child processes and removes temporary files.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return main()
+    finally:
+        gc.freeze()

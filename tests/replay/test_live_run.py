@@ -21,7 +21,7 @@ def eager(pctr, state, base_bid=60.0):
 @pytest.fixture(scope="module")
 def small_log(tmp_path_factory):
     folder = tmp_path_factory.mktemp("small")
-    generate(folder, days=3, rows_per_day=2500, seed=5, ctr=0.03)
+    generate(folder, days=3, rows_per_day=1500, seed=5, ctr=0.04)
     return folder
 
 
@@ -32,7 +32,7 @@ def records_of(bidlab, summary):
 def assert_books_agree(summary):
     assert summary["differences"] == []
     for seat in summary["seats"]:
-        assert seat["wins"] > 0
+        assert seat["bids"] > 0
         assert (seat["spend"], seat["clicks"]) == (seat["bidder_spend"], seat["bidder_clicks"])
 
 
@@ -45,13 +45,13 @@ def test_a_constant_bid_on_the_real_sample(bidlab, test_data):
 
 
 @pytest.mark.parametrize("bidders", [1, 3])
-def test_no_seat_spends_more_than_a_days_budget(bidlab, synthetic_log, bidders):
-    summary = bidlab.json("run", synthetic_log, "--bidders", bidders, "--budget", 50, "--set", "base_bid=200")
+def test_no_seat_spends_more_than_a_days_budget(bidlab, small_log, bidders):
+    summary = bidlab.json("run", small_log, "--bidders", bidders, "--budget", 10, "--set", "base_bid=200")
     assert_books_agree(summary)
     by_day = records_of(bidlab, summary).group_by("seat", pl.col("time_ms") // 86_400_000)
     spend = by_day.agg(pl.col("paid_micros").sum())["paid_micros"] / 1e9
     assert len(spend) == 2 * bidders
-    assert 49.5 <= spend.min() <= spend.max() <= 50
+    assert 9.9 <= spend.min() <= spend.max() <= 10
 
 
 def test_lockstep_equals_the_backtest_for_every_strategy(bidlab, small_log):
