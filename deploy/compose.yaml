@@ -78,7 +78,7 @@ services:
     depends_on:
       tuned: {condition: service_healthy}
     command: >-
-      control --bidder http://tuned:8081 --clock log --window 6h --trials ${TRIALS:-18}
+      control --bidder http://tuned:8081 --clock log --window 6h --trials ${TRIALS:-18} --linger 3600
       --metrics-host 0.0.0.0 --metrics-port 9464 --out /data/runs/controller
     ports: ["127.0.0.1:9465:9464"]
 

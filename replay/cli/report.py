@@ -24,10 +24,7 @@ def run(args: Namespace) -> int:
     if len(runs) == 1 and args.out:
         raise InputError("one run's report is rebuilt in its own folder; leave out --out, or name more runs")
     folder = runs[0] if len(runs) == 1 else start_comparison(runs, args.out)
-    try:
-        page = build_page(folder)
-    except KeyError as error:
-        raise InputError(f"{folder.path} is incomplete: {error} is missing; run it again") from None
+    page = build_page(folder)
     report = write_page(page, folder)
     if args.json:
         print_json({"report": str(report), "answer": page.answer, "notes": page.notes})

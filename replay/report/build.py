@@ -5,6 +5,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 import msgspec
+from polars.exceptions import PolarsError
 
 from exchange.openrtb.errors import InputError
 from replay.report.page import Page, document
@@ -32,7 +33,12 @@ def write_report(folder: RunFolder) -> Path:
 def build_page(folder: RunFolder) -> Page:
     if folder.kind not in DRAWN_BY:
         raise InputError(f"{folder.path} holds a run of the unknown kind {folder.kind!r}; upgrade bidlab")
-    page: Page = resolve_name(f"replay.report.{DRAWN_BY[folder.kind]}")(folder)
+    try:
+        page: Page = resolve_name(f"replay.report.{DRAWN_BY[folder.kind]}")(folder)
+    except KeyError as error:
+        raise InputError(f"{folder.path} is incomplete: {error} is missing; run it again") from error
+    except PolarsError as error:
+        raise InputError(f"{folder.records} is damaged: {str(error).splitlines()[0]}") from error
     return replace(
         page,
         label=f"bidlab {folder.kind} \N{MIDDLE DOT} {folder.path.resolve().name}",

@@ -56,9 +56,7 @@ def _findings(title: str, caption: str, findings: Sequence[Mapping[str, Any]]) -
 
 
 def _probes(folder: RunFolder) -> Table:
-    [records] = collect(
-        folder, scan_records(folder).select("probe", "status", "latency_ms", "bids", "broken")
-    )
+    [records] = collect(scan_records(folder).select("probe", "status", "latency_ms", "bids", "broken"))
     rows: list[list[Cell]] = [
         [probe, status if status > 0 else "no answer", *rest] for probe, status, *rest in records.iter_rows()
     ]

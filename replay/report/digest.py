@@ -50,11 +50,8 @@ class SeatDigest:
     latency_ms: Histogram
 
 
-def collect(folder: RunFolder, *queries: pl.LazyFrame) -> list[pl.DataFrame]:
-    try:
-        return pl.collect_all(queries, engine="streaming")
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"{folder.records} is damaged: {str(error).splitlines()[0]}") from None
+def collect(*queries: pl.LazyFrame) -> list[pl.DataFrame]:
+    return pl.collect_all(queries, engine="streaming")
 
 
 def scan_records(folder: RunFolder) -> pl.LazyFrame:
@@ -69,7 +66,6 @@ def digest(folder: RunFolder) -> dict[str, SeatDigest]:
     seats = [seat["name"] for seat in summary["seats"]]
     records = scan_records(folder)
     timelines, market, bids, calibration, latency = collect(
-        folder,
         records.group_by("seat", slot_ms=pl.col("time_ms") // SLOT_MS * SLOT_MS)
         .agg(auctions=pl.len(), spend_nanos=pl.sum("paid_micros"), clicks=pl.sum("clicked"))
         .sort("slot_ms"),

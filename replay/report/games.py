@@ -42,7 +42,7 @@ def arena_page(folder: RunFolder) -> Page:
     chart = Chart(
         "Balance",
         _band_caption(games, "game"),
-        _banded(folder, curves, [player["name"] for player in players]),
+        _banded(curves, [player["name"] for player in players]),
         axis("Round"),
         axis(),
         wide=True,
@@ -66,7 +66,7 @@ def bandits_page(folder: RunFolder) -> Page:
     bands = _band_caption(max(policy["seeds"] for policy in policies), "seed")
 
     def curves(column: str) -> list[Trace]:
-        return _banded(folder, totals.select(name="policy", step="pull", value=column), names)
+        return _banded(totals.select(name="policy", step="pull", value=column), names)
 
     charts = [
         Chart("Clicks", bands, curves("clicks"), axis("Pull"), axis()),
@@ -86,12 +86,12 @@ def _band_caption(repeats: int, noun: str) -> str:
     return f"Means over {noun}s. The leaders' bands hold the middle 80%." if repeats > 1 else f"One {noun}."
 
 
-def _banded(folder: RunFolder, curves: pl.LazyFrame, names: Sequence[str]) -> list[Trace]:
+def _banded(curves: pl.LazyFrame, names: Sequence[str]) -> list[Trace]:
     value = pl.col("value").cast(pl.Float64)
     spread = curves.group_by("name", "step").agg(
         mean=value.mean(), low=value.quantile(0.1), high=value.quantile(0.9)
     )
-    [steps] = collect(folder, spread.sort("step"))
+    [steps] = collect(spread.sort("step"))
     bands, lines = [], []
     for position, name in enumerate(names):
         own = steps.filter(name=name)

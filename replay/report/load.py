@@ -48,7 +48,7 @@ def load_page(folder: RunFolder) -> Page:
 def latencies_of(folder: RunFolder) -> tuple[Histogram, Histogram]:
     """Those of the answers, and the generator's own lag."""
     records = scan_records(folder)
-    latency, lag = collect(folder, binned(records, pl.col("latency_ms")), binned(records, pl.col("lag_ms")))
+    latency, lag = collect(binned(records, pl.col("latency_ms")), binned(records, pl.col("lag_ms")))
     return Histogram.of(latency), Histogram.of(lag)
 
 
@@ -74,7 +74,6 @@ def _timing(folder: RunFolder, summary: Summary) -> list[Chart | Table]:
     timed = scan_records(folder).with_columns(second=(pl.col("planned_s") / step + 1e-6).floor() * step)
     latency_ms = pl.col("latency_ms")
     outcomes, course = collect(
-        folder,
         timed.group_by("second", "outcome").agg(rate=pl.len() / step).sort("second"),
         timed.group_by("second")
         .agg(p50=latency_ms.quantile(0.5), p99=latency_ms.quantile(0.99), lag=pl.col("lag_ms").quantile(0.99))

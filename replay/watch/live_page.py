@@ -39,6 +39,10 @@ def live_page(history: History) -> Page:
     seats = list(history.moments[-1].seats)
     up = history.now.by("bidder", "watch_bidder_up")
     notes = [f"Bidder {bidder} is not answering for its metrics." for bidder in up if not up[bidder]]
+    trial = _trial_tables(history.now)
+    if trial and not seats:
+        answer = f"Trial {history.now.total('controller_trial'):.0f} is the latest."
+        return Page(answer, sections=[Section("", trial)], notes=notes, label=LABEL)
     if not seats:
         return Page("Waiting for the first auction.", notes=notes, label=LABEL)
     table = Table("Seats", SEAT_COLUMNS, [_seat_row(history, seat) for seat in seats], keyed=True)
@@ -46,7 +50,7 @@ def live_page(history: History) -> Page:
         f"{counted(history.count('clicks'), 'click')} for a spend of {history.count('spend'):,.2f} so far.",
         f"Clicks, spend and latency are by the {history.books}'s count. Today's figures are the seat's.",
         _figures(history, seats[0]),
-        [Section("", [table, *_charts(history, seats), *_trial_tables(history.now)])],
+        [Section("", [table, *_charts(history, seats), *trial])],
         notes,
         LABEL,
     )

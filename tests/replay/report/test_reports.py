@@ -5,6 +5,7 @@ import io
 import json
 import shutil
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
@@ -22,7 +23,9 @@ def browser():
 
 
 def command(out, *args, status=0):
-    assert main([*map(str, args), "--out", str(out)]) == status
+    # Playwright's event loop has this thread.
+    with ThreadPoolExecutor() as thread:
+        assert thread.submit(main, [*map(str, args), "--out", str(out)]).result() == status
     return json.loads((out / "summary.json").read_text())
 
 
