@@ -4,7 +4,6 @@ import csv
 import io
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 from typing import IO, NoReturn
@@ -13,11 +12,12 @@ import numpy as np
 import polars as pl
 
 from exchange.openrtb.errors import InputError
+from replay.logs.ahead import ahead
 from replay.logs.detect import MAX_LINE_BYTES, UNQUOTED_SEPARATORS, LogFile
 from replay.logs.layouts import fits
 from replay.logs.sources import opened
 
-BLOCK_BYTES = 16 << 20
+BLOCK_BYTES = 12 << 20
 PARQUET_BLOCK_ROWS = 500_000
 SURVEY_BYTES = 1 << 18
 NULLS = ["null", "NULL", ""]
@@ -40,7 +40,7 @@ class Cells:
 
 
 def read_cells(file: LogFile) -> Iterator[Cells]:
-    return _delimited(file) if file.separator else _parquet(file)
+    return (block.cells() for block in ahead(_blocks(file), 1)) if file.separator else _parquet(file)
 
 
 def _parquet(file: LogFile) -> Iterator[Cells]:
@@ -57,16 +57,13 @@ def _parquet(file: LogFile) -> Iterator[Cells]:
         raise InputError(f"{file.path}: {cause}; the columns must hold numbers, text or times") from error
 
 
-def _delimited(file: LogFile) -> Iterator[Cells]:
+def _blocks(file: LogFile) -> Iterator["_Block"]:
     line = file.first_line
-    # Reading and decompressing the next block overlaps with the work on this one.
-    with opened(file.path) as stream, ThreadPoolExecutor(1) as reader:
+    with opened(file.path) as stream:
         stream.seek(file.offset)
-        coming = reader.submit(_Block, file, stream, line)
-        while (block := coming.result()).data:
+        while (block := _Block(file, stream, line)).data:
             line += block.lines
-            coming = reader.submit(_Block, file, stream, line)
-            yield block.cells()
+            yield block
 
 
 class _Block:
@@ -81,7 +78,7 @@ class _Block:
         self._first_line = first_line
         self._quoting = file.separator not in UNQUOTED_SEPARATORS
         self._names = [field or f"unread {position}" for position, field in enumerate(file.layout.fields)]
-        self.data = stream.read(BLOCK_BYTES) + stream.readline(MAX_LINE_BYTES)
+        self.data = _whole_lines(stream)
         if self._quoting and self.data.count(b'"') % 2:
             self.data += _rest_of_quoted_row(stream)
         self.lines, self._separators, self._padded = _survey(self.data, file.separator)
@@ -151,6 +148,17 @@ class _Block:
 
     def _place(self, row: int) -> str:
         return f"line {next(islice(self._rows(), row, None))[0]}"
+
+
+def _whole_lines(stream: IO[bytes]) -> bytes:
+    if not isinstance(stream, io.BufferedReader):
+        return stream.read(BLOCK_BYTES) + stream.readline(MAX_LINE_BYTES)
+    # A plain file can look ahead to the line's end, which saves copying the block.
+    start = stream.tell()
+    stream.seek(start + BLOCK_BYTES)
+    size = BLOCK_BYTES + len(stream.readline(MAX_LINE_BYTES))
+    stream.seek(start)
+    return stream.read(size)
 
 
 def _survey(data: bytes, separator: str) -> tuple[int, int, bool]:

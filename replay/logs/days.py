@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from replay.logs.table import DAY_MS, DayTotals, day_of, in_time_order
 
-MAX_HELD_ROWS = 250_000
+MAX_HELD_ROWS = 160_000
 WAITING_SHARE = 0.1
 ROW_GROUP_ROWS = 32_768
 

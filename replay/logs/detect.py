@@ -95,7 +95,9 @@ def detect(path: Path, columns: Mapping[str, str]) -> LogFile:
 
 def split(line: str, separator: str) -> list[str]:
     if separator in UNQUOTED_SEPARATORS:
-        return [cell.strip().strip('"') for cell in line.split(separator)]
+        return [
+            cell.strip().strip('"') for cell in re.split(" +" if separator == " " else "\t", line.strip(" "))
+        ]
     return [
         cell.strip()
         for cell in next(

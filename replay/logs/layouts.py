@@ -29,6 +29,7 @@ OUTCOME_FIELDS = ("clicked", "converted")
 BID_FIELDS = tuple(field for field in RAW_FIELDS if field not in ("logtype", "price", "keypage"))
 PREPARED_FIELDS = ("clicked", "weekday", "hour", *RAW_FIELDS)
 SCORED_FIELDS = ("clicked", "price", "pctr")
+CLICK_JOIN_FIELDS = {"logtype", "request_id", "creative", "time"}
 
 FEATURE_FIELDS = ("width", "height", *TEXT_FEATURES)
 MAPPABLE_FIELDS = ("price", "clicked", "time", "floor", "pctr", "request_id", "advertiser", *FEATURE_FIELDS)
@@ -110,9 +111,11 @@ def layout_by_header(cells: Sequence[str], columns: Mapping[str, str], place: st
     known = TUTORIAL_NAMES if tutorial else HEADER_NAMES
     meanings = {name: field for name, field in known.items() if field not in columns}
     meanings |= {plain_name(heading): field for field, heading in columns.items()}
+    if not set(map(meanings.get, names)) >= CLICK_JOIN_FIELDS:
+        meanings.pop("logtype", None)
     fields = tuple(map(meanings.get, names))
     found = [field for field in fields if field]
-    if len(found) < 2:
+    if len(found) < 2 or set(found).isdisjoint(MAPPABLE_FIELDS):
         return None
     for field in found:
         if found.count(field) > 1:
@@ -121,7 +124,7 @@ def layout_by_header(cells: Sequence[str], columns: Mapping[str, str], place: st
     for field, heading in columns.items():
         if field not in found:
             raise InputError(f"{place}: no column {heading!r} for {field}; the header has {', '.join(cells)}")
-    joins_clicks = {"logtype", "request_id", "creative", "time"} <= set(found) and "weekday" not in found
+    joins_clicks = "logtype" in found and "weekday" not in found
     if "price" in found and "clicked" not in found and not joins_clicks:
         raise InputError(
             f"{place}: no column says which rows were clicked; name it with --columns clicked=NAME"

@@ -9,6 +9,7 @@ import polars as pl
 from msgspec import Struct
 
 from exchange.openrtb.errors import InputError
+from replay.logs.ahead import ahead
 from replay.logs.cells import Cells, read_cells
 from replay.logs.days import DayWriter, StoredDay
 from replay.logs.detect import REQUESTS, LogFile
@@ -20,6 +21,8 @@ from replay.logs.values import check_logtype, values_of
 
 # Files without timestamps become one day each, from this made-up date on.
 FIRST_UNDATED_DAY = date(2000, 1, 1)
+# Enough to keep parsing while a part is sorted and written.
+BLOCKS_AHEAD = 4
 CLICK_KEY = ["request_id", "creative"]
 
 
@@ -53,7 +56,7 @@ def parse_into(folder: Path, files: Sequence[LogFile]) -> Index:
             blocks = _spread_over(date_in_name(file) or spare_day, list(blocks))
             spare_day += timedelta(days=1)
         truth = _truth(file)
-        for block in blocks:
+        for block in ahead(blocks, BLOCKS_AHEAD):
             if truth is not None:
                 block = truth.attach(block)
             has_truth &= "true_ctr" in block and not block["true_ctr"].has_nulls()

@@ -12,6 +12,7 @@ from exchange.openrtb.request import App, Banner, Device, Geo, Site, decode_requ
 from replay.logs.detect import LogFile
 from replay.logs.sources import opened
 from replay.logs.table import SCHEMA
+from replay.logs.values import MAX_PIXELS
 
 BLOCK_ROWS = 50_000
 COLUMNS = ("request_id", "floor_micros", "width", "height", "slot", "domain", "region", "city", "user_agent")
@@ -40,6 +41,8 @@ def _row(body: bytes, place: str) -> tuple[object, ...]:
     if not 0 <= floor <= MAX_CPM:
         raise InputError(f"{place}: imp[0].bidfloor is {floor}; give a CPM from 0 to {MAX_CPM}")
     banner, device = imp.banner or Banner(), request.device or Device()
+    if not all(0 <= (pixels or 0) <= MAX_PIXELS for pixels in (banner.w, banner.h)):
+        raise InputError(f"{place}: imp[0].banner is {banner.w} by {banner.h}; give 0 to {MAX_PIXELS} pixels")
     geo = device.geo or Geo()
     domain = (request.site or Site()).domain or (request.app or App()).bundle
     texts = (None if text is None else str(text) for text in (imp.tagid, domain, geo.region, geo.city))

@@ -121,7 +121,8 @@ def _stamp_times(stamps: pl.Series) -> pl.Series:
 def _other_times(text: pl.Series) -> pl.Series:
     whole = text.cast(pl.Int64, strict=False)
     # Epoch numbers of different units differ in length: 10 digits of seconds, 13, 16 or 19 of finer ones.
-    digits = text.str.extract(r"^(\d{9,10}|\d{12,13}|\d{15,16}|\d{18,19})(\.\d*)?$").str.len_bytes()
+    # Ten digits that start with 2 are more likely yyyyMMddHH than seconds of 2033 or later.
+    digits = text.str.extract(r"^(1?\d{9}|\d{12,13}|\d{15,16}|\d{18,19})(\.\d*)?$").str.len_bytes()
     epoch = text.cast(pl.Float64, strict=False) / 1000.0 ** ((digits.cast(pl.Int64) - 12) // 3)
     iso = text.str.replace_many({"T": " ", "/": "-", " UTC": "Z"})
     return pl.select(

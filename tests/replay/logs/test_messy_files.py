@@ -58,6 +58,12 @@ def test_headers_in_any_case_and_order_and_codes_saved_as_floats(tmp_path):
     assert table(messy).equals(table(write(tmp_path / "clean.txt", *ROWS)))
 
 
+def test_scored_rows_in_aligned_columns(tmp_path):
+    (tmp_path / "clean.txt").write_text(SCORED)
+    (tmp_path / "aligned.txt").write_text(" 0  70  0.002\n 1   6  0.003 \n 0   8  0.004\n")
+    assert table(tmp_path / "aligned.txt").equals(table(tmp_path / "clean.txt"))
+
+
 def test_what_was_skipped_or_garbled_is_counted(tmp_path):
     path = write(tmp_path / "log.txt", ["My export"], raw(), [], raw(bidid="b2", useragent="plain"))
     path.write_bytes(path.read_bytes().replace("é".encode(), b"\xe9"))
@@ -84,6 +90,7 @@ def test_what_was_skipped_or_garbled_is_counted(tmp_path):
         (raw(timestamp="20130631000000000"), r"\(time\) is"),
         (raw(timestamp="20130606240000000"), r"\(time\) is"),
         (raw(timestamp="06/07/2013 10:00"), "write a time as"),
+        (raw(timestamp="2013060612"), "write a time as"),
         (raw(logtype="2"), "separate files"),
         (raw(bidid=""), "give the bid id"),
     ],
@@ -106,6 +113,8 @@ def test_a_damaged_row_is_named_in_any_block(tmp_path, monkeypatch, row, cause):
         ("\t".join(raw()) + "\n" + "\t".join(raw())[:-14], "line 2: 23 fields.*cut short"),
         (SCORED + "0 70 1.5\n", "line 4: .*give a probability"),
         (SCORED + "0.5 70 0.1\n", "line 4: .*give 0 or 1"),
+        ("weekday,creative\n1,a\n", "line 1: not a known layout"),
+        ('{"id":"1","imp":[{"id":"1","banner":{"w":99999999999}}]}', "line 1: .*pixels"),
         ("price,domain\n1,a\n", "line 1: no column says which rows were clicked"),
         ("price,payprice,click\n1,2,0\n", "'price' and 'payprice' could each be price"),
         ("price;clicked\n5;0\n1.234;0\n", "line 3: price is '1.234'; the point may mark thousands"),
