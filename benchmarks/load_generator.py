@@ -1,8 +1,8 @@
 """One core of `bidlab load` against k6 and Locust, and our bidder's latency at half its top rate.
 
-Each tool posts the same request to nginx, parses the fixed answer, and checks it. The tool has one core, and
-nginx another. k6 and Locust run closed-loop and flat out, which suits them best. Ours has to hold a schedule.
-The answer has no notice URLs, since the other two would not call them. Needs nginx, k6 and locust on PATH.
+Each tool posts the same request to nginx, parses the fixed answer, and checks it. It runs flat out on one
+core, with 64 connections, and nginx has another. The answer has no notice URLs, since the other two tools
+would not call them. Needs nginx, k6 and locust on PATH.
 """
 
 import json
@@ -15,6 +15,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import polars as pl
 
 from benchmarks.figures import Figure
 from bidder.launch import start_bidder
@@ -85,8 +87,8 @@ def _against_nginx(folder: Path) -> list[Figure]:
     with _nginx(folder, _answer_to(json.loads(lot.body))) as origin:
         url = f"{origin}/bid"
         k6, locust = _k6_rate(folder, url), _locust_rate(folder, origin)
-        top = _top_rate(folder, url, "--requests", "request.json")
-        half = _load(folder, url, "--requests", "request.json", "--rate", top / 2, "--duration", SECONDS)
+        top = _flat_out_rate(folder, url)
+        half = _at_half(top, folder, url, "--requests", "request.json")
     return [
         Figure("k6 against nginx", k6, "requests/s"),
         Figure("Locust against nginx", locust, "requests/s"),
@@ -108,8 +110,8 @@ def _against_our_bidder(folder: Path) -> list[Figure]:
         url = bidder.bid_urls[0]
         # The log's own prices, at which the bidder both wins and loses.
         traffic = ("--price-scale", 50)
-        top = _top_rate(folder, url, *traffic)
-        half = _load(folder, url, *traffic, "--rate", top / 2, "--duration", SECONDS)
+        top = _load(folder, url, *traffic, "--find-max", "--rate", 8000, "--duration", 2)["max_rate"]
+        half = _at_half(top, folder, url, *traffic)
     return [
         Figure("Our bidder under bidlab load, with notices", top, "auctions/s"),
         Figure("At half that rate: answers that are bids", 100 * half["bids"] / half["offered"], "%"),
@@ -176,11 +178,18 @@ def _locust_rate(folder: Path, origin: str) -> float:
 
 
 def _load(folder: Path, url: str, *flags: object) -> dict[str, Any]:
-    command = (sys.executable, "-m", "replay.cli", "load", url, "--warmup", 0.3, "--json", *flags)
+    command = (sys.executable, "-m", "replay.cli", "load", url, "--json", *flags)
     return dict(json.loads(_output(folder, *command)))
 
 
-def _top_rate(folder: Path, url: str, *flags: object) -> float:
-    """A rate that could not be held would be more than 20 ms behind by the end of a step."""
-    search = ("--find-max", "--rate", 8000, "--duration", 2, "--max-p99", 20)
-    return float(_load(folder, url, *flags, *search)["max_rate"])
+def _at_half(top: float, folder: Path, url: str, *flags: object) -> dict[str, Any]:
+    return _load(folder, url, *flags, "--rate", top / 2, "--duration", SECONDS, "--warmup", 0.5)
+
+
+def _flat_out_rate(folder: Path, url: str) -> float:
+    """Valid bids a second, when the schedule asks for more than the core can send."""
+    schedule = ("--rate", 1_000_000, "--duration", 0.15, "--tmax", 60_000, "--connections", USERS)
+    summary = _load(folder, url, "--requests", "request.json", *schedule)
+    records = pl.read_parquet(folder / summary["folder"] / "records/*.parquet")
+    seconds = (records["planned_s"] + records["latency_ms"] / 1000).max()
+    return float(summary["bids"] / seconds)
