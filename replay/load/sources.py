@@ -108,6 +108,6 @@ def _document_bodies(file: Path) -> list[bytes]:
             raise ValueError("imp is empty")
     except (ValueError, RecursionError) as error:
         raise InputError(
-            f"{file}: {error}; give an OpenRTB bid request or an array of them, or name JSON Lines .jsonl"
+            f"{file}: {error}; give one OpenRTB bid request or an array of them (one a line: .jsonl)"
         ) from None
     return bodies
