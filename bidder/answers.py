@@ -1,4 +1,6 @@
-"""The bytes of a bid response. What a batch's bids have in common is rendered once, as a template."""
+"""The bytes of a bid response. What a batch's bids have in common is rendered once, and a bid joins pieces."""
+
+from functools import lru_cache
 
 from msgspec.json import encode
 
@@ -6,80 +8,96 @@ from bidder.no_bids import NoBid
 from bidder.notices import Signer, price_on_wire
 from bidder.plan import Creative
 from exchange.openrtb.money import MICROS_PER_CPM
-from exchange.openrtb.request import Banner, Deal
+from exchange.openrtb.request import Deal, Imp
 
-_OK = (
-    b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\nx-openrtb-version: 2.6\r\n"
-    b"content-length: %d\r\n\r\n%b"
-)
+_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\nx-openrtb-version: 2.6\r\ncontent-length: "
+_OPENING = b'{"id":'
+_CLOSING = b"]}]}"
+_BRACKETS = len(_OPENING + _CLOSING)
+_NO_BID_ENDINGS = {reason: b',"nbr":%d}' % reason for reason in NoBid}
 _BANNER = 1
 
 
 class BidWriter:
     """Writes the bids of one batch."""
 
-    __slots__ = ("_rate", "_sign", "_size", "_template", "batch")
+    __slots__ = (
+        "_about",
+        "_click",
+        "_label",
+        "_loss",
+        "_origin",
+        "_rate",
+        "_sign",
+        "_sized",
+        "_win",
+        "batch",
+    )
 
     def __init__(self, signer: Signer, campaign: str, creative: Creative) -> None:
         self.batch = signer.batch
-        self._sign = signer.sign
+        self._sign, self._label = signer.sign, signer.label
         self._rate = signer.batch.label.rate
-        self._size = b'"w":%d,"h":%d,' % (creative.width, creative.height or 0) if creative.width else b""
+        self._sized = creative.width is not None
         about = {
             "cid": campaign,
             "crid": creative.id,
             "adomain": [creative.domain],
             "cat": creative.categories,
-            "attr": creative.attributes,
+            "attr": creative.attributes or None,
             "language": creative.language,
             "mtype": _BANNER,
+            "w": creative.width,
+            "h": creative.height,
             "adm": creative.markup,
         }
-        self._template = (
-            b'{"id":"%x","impid":%b,"price":%d.%06d,%b'
-            b'"burl":"%b/win/LABEL/%b/%b?price=${AUCTION_PRICE}",'
-            b'"lurl":"%b/loss/LABEL/%b/%b?code=${AUCTION_LOSS}",'
-            b'"ext":{"click_url":"%b/click/LABEL/%b/%b"},'
-        ).replace(b"LABEL", signer.label) + encode(about)[1:].replace(b"%", b"%%")
+        self._about = b'"},' + encode({key: value for key, value in about.items() if value is not None})[1:]
+        self._point_to(b"")
 
     def write(
-        self,
-        number: int,
-        price: int,
-        pctr: float,
-        impid: str,
-        banner: Banner,
-        deal: Deal | None,
-        origin: bytes,
+        self, number: int, price: int, pctr: float, imp: Imp, deal: Deal | None, origin: bytes
     ) -> bytes:
-        hold, win, loss, click = self._sign(number, price, pctr)
+        hold, (win, loss, click) = self._sign(number, price, pctr)
+        if origin != self._origin:
+            self._point_to(origin)
         if self._rate != 1:
             price = price_on_wire(price, self._rate)
-        more = self._size
-        if not more:
+        more = b""
+        if not self._sized and (banner := imp.banner) is not None:
             # A creative with no size fills the slot.
             shape = banner.format[0] if banner.format else banner
-            if shape.w and shape.h:
-                more = b'"w":%d,"h":%d,' % (shape.w, shape.h)
+            more = _size(shape.w, shape.h)
         if deal is not None:
-            more += b'"dealid":%b,' % encode(deal.id)
-        return self._template % (
-            *(number, encode(impid), price // MICROS_PER_CPM, price % MICROS_PER_CPM, more),
-            *(origin, hold, win, origin, hold, loss, origin, hold, click),
-        )
+            more += b',"dealid":' + encode(deal.id)
+        return b"".join((
+            b'{"id":"%x","impid":' % number, encode(imp.id), b',"price":', encode(price / MICROS_PER_CPM), more,
+            self._win, hold, win, self._loss, hold, loss, self._click, hold, click, self._about,
+        ))  # fmt: skip
+
+    def _point_to(self, origin: bytes) -> None:
+        self._origin = origin
+        place = (origin, self._label)
+        self._win = b',"burl":"%b/win/%b/' % place
+        self._loss = b'?price=${AUCTION_PRICE}","lurl":"%b/loss/%b/' % place
+        self._click = b'?code=${AUCTION_LOSS}","ext":{"click_url":"%b/click/%b/' % place
+
+
+@lru_cache(maxsize=1024)
+def _size(width: int | None, height: int | None) -> bytes:
+    return b',"w":%d,"h":%d' % (width, height) if width and height and width > 0 and height > 0 else b""
 
 
 def envelope(seat: str, currency: str) -> bytes:
-    """A template for `bid_response`."""
-    seat_json = encode(seat).replace(b"%", b"%%")
-    return b'{"id":%%b,"cur":%b,"seatbid":[{"seat":%b,"bid":[%%b]}]}' % (encode(currency), seat_json)
+    """What comes between a response's id and its bids."""
+    return b',"cur":%b,"seatbid":[{"seat":%b,"bid":[' % (encode(currency), encode(seat))
 
 
-def bid_response(template: bytes, request_id: str, bids: list[bytes]) -> bytes:
-    body = template % (encode(request_id), b",".join(bids))
-    return _OK % (len(body), body)
+def bid_response(envelope: bytes, request_id: str, bids: list[bytes]) -> bytes:
+    name, listed = encode(request_id), b",".join(bids)
+    length = encode(_BRACKETS + len(name) + len(envelope) + len(listed))
+    return b"".join((_HEAD, length, b"\r\n\r\n", _OPENING, name, envelope, listed, _CLOSING))
 
 
 def no_bid_response(request_id: str, reason: NoBid) -> bytes:
-    body = b'{"id":%b,"nbr":%d}' % (encode(request_id), reason)
-    return _OK % (len(body), body)
+    body = _OPENING + encode(request_id) + _NO_BID_ENDINGS[reason]
+    return b"".join((_HEAD, encode(len(body)), b"\r\n\r\n", body))

@@ -5,7 +5,7 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from bidder import eligibility
-from bidder.arms import ArmRunner, CampaignArms, Delta
+from bidder.arms import ArmRunner, CampaignArms, Delta, prepare_arms
 from bidder.bandits.creatives import CreativeChooser
 from bidder.budget.holds import Book, Stake
 from bidder.budget.ledger import Ledger, creatives_topic
@@ -44,6 +44,7 @@ class LiveCampaign:
         self.arms.replan(campaign, plan.history)
         self.settings, self._version = campaign, plan.version
         self.targeting = None if campaign.targeting == Targeting() else campaign.targeting
+        self._pricers = prepare_arms(campaign, plan.history)
         self._zone = ZoneInfo(campaign.timezone)
         is_sized = any(creative.width for creative in campaign.creatives)
         self._fitting_any_size = None if is_sized else tuple(range(len(campaign.creatives)))
@@ -90,7 +91,8 @@ class LiveCampaign:
 
     def creatives_for(self, request: BidRequest, imp: Imp, banner: Banner) -> tuple[int, ...]:
         fitting = self._fitting_any_size or self._fitting_size(banner)
-        if eligibility.is_restricted(request, imp, banner):
+        lists = request.bcat or request.badv or request.acat or request.wlang or request.wlangb
+        if lists or banner.battr or banner.btype or imp.secure:
             creatives = self.settings.creatives
             return tuple(n for n in fitting if eligibility.is_allowed(creatives[n], request, imp, banner))
         return fitting
@@ -140,6 +142,7 @@ class LiveCampaign:
         planned = [runner.planned_nanos for runner in runners if runner.planned_nanos is not None]
         # In a window the arms plan only that; what the day spent before it is behind us.
         earlier = max(0, purse.spent_nanos - sum(runner.state.spent_nanos for runner in runners))
+        paces = {runner.name: runner.state.pace for runner in runners}
         return CampaignView(
             self.name,
             self.arms.day,
@@ -147,7 +150,10 @@ class LiveCampaign:
             to_money(purse.spent_nanos),
             to_money(purse.written_off_nanos),
             to_money(earlier + sum(planned)) if planned else None,
-            {r.name: ArmView(r.pricer.strategy.name, r.pricer.settings, r.state.pace) for r in runners},
+            {
+                name: ArmView(p.strategy.name, p.settings, paces.get(name, 1.0))
+                for name, p in self._pricers.items()
+            },
             {name: {"wins": t.wins, "clicks": t.clicks} for name, t in self._creative_tallies().items()},
         )
 

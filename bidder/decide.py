@@ -72,7 +72,7 @@ def _bid_on(
     reason = None
     for campaign in seat.campaigns:
         offer = _offer(seat, campaign, request, imp, banner, number)
-        if isinstance(offer, NoBid):
+        if not isinstance(offer, tuple):
             reason = reason or offer
         elif best is None or offer[0] > best[0]:
             best = offer
@@ -88,7 +88,7 @@ def _bid_on(
             campaign, book, creative, currency
         )
         hold = seat.ledger.reserve(writer.batch, price)
-        bids.append(writer.write(hold, price, pctr, imp.id, banner, deal, origin))
+        bids.append(writer.write(hold, price, pctr, imp, deal, origin))
     return None
 
 
@@ -99,10 +99,13 @@ def _offer(
     if now_ms >= arms.until_ms:
         campaign.roll(now_ms)
     local_ms = now_ms + campaign.utc_offset_ms
-    if campaign.targeting and (miss := eligibility.miss_of(campaign.targeting, request, local_ms)):
+    if campaign.targeting is not None and (
+        miss := eligibility.miss_of(campaign.targeting, request, local_ms)
+    ):
         return miss
     creatives = campaign.creatives_for(request, imp, banner)
-    floor, first_price, terms = eligibility.floor_of(imp, seat.rates), request.at == FIRST_PRICE, None
+    floor = eligibility.floor_of(imp, seat.rates) if imp.bidfloor else 0
+    first_price, terms = request.at == FIRST_PRICE, None
     if imp.pmp is not None and creatives:
         terms, creatives = eligibility.market_terms(campaign.settings, creatives, imp, seat.name, seat.rates)
         if not terms:

@@ -76,12 +76,6 @@ def fits(creative: Creative, banner: Banner) -> bool:
     return creative.width is None or not sizes or (creative.width, creative.height) in sizes
 
 
-def is_restricted(request: BidRequest, imp: Imp, banner: Banner) -> bool:
-    """Whether `is_allowed` could refuse anything."""
-    lists = request.bcat or request.badv or request.acat or request.wlang or request.wlangb
-    return bool(lists or banner.battr or banner.btype or imp.secure)
-
-
 def is_allowed(creative: Creative, request: BidRequest, imp: Imp, banner: Banner) -> bool:
     languages = [tag.lower().partition("-")[0] for tag in (*(request.wlang or ()), *(request.wlangb or ()))]
     return not (

@@ -1,8 +1,8 @@
 """Notice URLs: how a bid's are signed, and what happens when one is called.
 
-    /win/LABEL/HOLD/SIGNATURE?price=...
-    /loss/LABEL/HOLD/SIGNATURE?code=...
-    /click/LABEL/HOLD/SIGNATURE
+    /win/LABEL/HOLD+SIGNATURE?price=...
+    /loss/LABEL/HOLD+SIGNATURE?code=...
+    /click/LABEL/HOLD+SIGNATURE
 
 LABEL names the batch, and HOLD packs the bid's number, price and pCTR. Each kind has its own signature, so a
 browser that is handed the click URL cannot settle or release the hold.
@@ -26,6 +26,7 @@ KINDS = ("win", "loss", "click")
 _WIN, _LOSS, _CLICK = range(3)
 _KIND_OF_PATH = {kind.encode(): position for position, kind in enumerate(KINDS)}
 _HOLD = Struct("<qqd")
+_HOLD_DIGITS = 2 * _HOLD.size
 # One digest, in hex, is cut into an 80-bit signature for each kind.
 _DIGEST_BYTES = 30
 _split_signatures = Struct("20s20s20s").unpack
@@ -43,12 +44,12 @@ class Signer:
         self.label = label
         self._hasher = hasher
 
-    def sign(self, number: int, price_micros: int, pctr: float) -> tuple[bytes, bytes, bytes, bytes]:
+    def sign(self, number: int, price_micros: int, pctr: float) -> tuple[bytes, tuple[bytes, ...]]:
         """The hold, and its signatures for a win, a loss and a click."""
         hold = hexlify(_HOLD.pack(number, price_micros, pctr))
         hasher = self._hasher.copy()
         hasher.update(hold)
-        return (hold, *_split_signatures(hexlify(hasher.digest())))  # type: ignore[return-value]
+        return hold, _split_signatures(hexlify(hasher.digest()))
 
 
 class Notices:
@@ -73,11 +74,12 @@ class Notices:
         kind = _KIND_OF_PATH.get(parts[1]) if len(parts) > 1 else None
         if kind is None:
             return None
-        outcome = self._book(kind, parts[2], parts[3], parts[4], query) if len(parts) == 5 else Outcome.FORGED
+        outcome = self._book(kind, parts[2], parts[3], query) if len(parts) == 4 else Outcome.FORGED
         self.counts[kind][outcome] += 1
         return outcome
 
-    def _book(self, kind: int, label: bytes, hold: bytes, signature: bytes, query: bytes) -> Outcome:
+    def _book(self, kind: int, label: bytes, signed: bytes, query: bytes) -> Outcome:
+        hold, signature = signed[:_HOLD_DIGITS], signed[_HOLD_DIGITS:]
         live = self._live.get(label)
         hasher = self._hasher(label) if live is None else live[1].copy()
         hasher.update(hold)

@@ -10,6 +10,10 @@ from exchange.openrtb.money import MAX_BUDGET
 Name = Annotated[str, Meta(min_length=1, max_length=64)]
 Money = Annotated[float, Meta(ge=0, le=MAX_BUDGET)]
 Currency = Annotated[str, Meta(pattern=r"^[A-Z]{3}\Z")]
+# The start of the year 9000, which leaves dates room.
+LATEST_MS = 221_845_392_000_000
+Instant = Annotated[int, Meta(ge=0, le=LATEST_MS)]
+Small = Annotated[int, Meta(gt=0, le=100_000)]
 CreativePolicy = Literal["thompson", "ucb1", "ab", "gp"]
 
 
@@ -34,22 +38,24 @@ class Window(_Part, frozen=True, kw_only=True):
     """
 
     name: Name
-    start_ms: int
-    end_ms: int
+    start_ms: Instant
+    end_ms: Instant
     budget: Money | None = None
-    auctions: Annotated[int, Meta(gt=0)] | None = None
+    auctions: Annotated[int, Meta(gt=0, le=10**15)] | None = None
 
 
 class Creative(_Part, frozen=True, kw_only=True):
     """A banner. With no size it fits every slot."""
 
     id: Name = "default"
-    width: Annotated[int, Meta(gt=0)] | None = None
-    height: Annotated[int, Meta(gt=0)] | None = None
-    markup: str = '<a href="https://advertiser.example/"><img src="https://advertiser.example/ad.png"></a>'
+    width: Small | None = None
+    height: Small | None = None
+    markup: Annotated[str, Meta(min_length=1, max_length=32_768)] = (
+        '<a href="https://advertiser.example/"><img src="https://advertiser.example/ad.png"></a>'
+    )
     domain: str = "advertiser.example"
     categories: tuple[str, ...] = ("IAB22",)
-    attributes: tuple[int, ...] = ()
+    attributes: tuple[Small, ...] = ()
     language: str = "en"
     secure: bool = True
     # Its share of traffic under the `ab` and `gp` policies.
@@ -77,7 +83,11 @@ class Campaign(_Part, frozen=True, kw_only=True):
     window: Window | None = None
     targeting: Targeting = Targeting()
     creatives: Annotated[tuple[Creative, ...], Meta(min_length=1, max_length=256)] = (Creative(),)
-    creative_policy: CreativePolicy = "thompson"
+    creative_policy: # The start of the year 9000, which leaves dates room.
+LATEST_MS = 221_845_392_000_000
+Instant = Annotated[int, Meta(ge=0, le=LATEST_MS)]
+Small = Annotated[int, Meta(gt=0, le=100_000)]
+CreativePolicy = "thompson"
 
 
 class Plan(_Part, frozen=True, kw_only=True):

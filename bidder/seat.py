@@ -13,7 +13,7 @@ from bidder.budget.reports import Enrolment, Report, Statement
 from bidder.campaign import LiveCampaign
 from bidder.no_bids import NoBid
 from bidder.notices import Notices
-from bidder.plan import Plan
+from bidder.plan import LATEST_MS, Plan
 from bidder.settings import BidderSettings
 from exchange.openrtb.draws import stream_of
 from exchange.openrtb.errors import InputError
@@ -25,8 +25,6 @@ if TYPE_CHECKING:
 
 # On the wall clock nothing waits for a lease, so even a tiny budget's covers a few everyday bids.
 _LEAST_LEASE_NANOS = 8 * to_micros(100)
-# The start of the year 9000, which leaves dates room.
-_LATEST_LOG_MS = 221_845_392_000_000
 
 
 class BankLine(Protocol):
@@ -43,7 +41,7 @@ class Seat:
     ) -> None:
         self.name = settings.seat
         self.follows_log = settings.clock == "log"
-        self.ledger = Ledger(enrolment, settings.hold_seconds, bank.ask)
+        self.ledger = Ledger(enrolment, settings.hold_seconds, settings.memory_bits, bank.ask)
         self.notices = Notices(self.ledger, enrolment.signing_key)
         self.plan = Plan()
         self.model: Model | None = None
@@ -86,7 +84,7 @@ class Seat:
         if not self.follows_log:
             self.now_ms = self._wall_ns() // 1_000_000
         elif ext is not None and ext.log_ms is not None:
-            if not 0 <= ext.log_ms < _LATEST_LOG_MS:
+            if not 0 <= ext.log_ms < LATEST_MS:
                 raise InputError(f"ext.log_ms is {ext.log_ms}; send milliseconds since 1970")
             self.now_ms = ext.log_ms
             if ext.auction_number is not None:

@@ -42,7 +42,7 @@ class BidderSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
     # How the exchange reaches us, if not by the host that it sent the request to. `{port}` is the worker's.
     notice_url: Annotated[str, Meta(pattern=r"^https?://([\w.:\[\]-]|\{port\})+\Z")] | None = None
     clock: Literal["wall", "log"] = "wall"
-    seed: int = 0
+    seed: Annotated[int, Meta(ge=-(2**63), lt=2**63)] = 0
     # None takes the plan in the bank, or else the default one.
     plan: Plan | None = None
     model: str | None = None
@@ -55,6 +55,8 @@ class BidderSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
     account: str | None = None
     # OpenRTB suggests retrying a billing notice for a minute.
     hold_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 90.0
+    # A worker remembers what it has heard of its last 2 ** memory_bits bids, in a byte each.
+    memory_bits: Annotated[int, Meta(ge=10, le=32)] = 24
     drain_seconds: Annotated[float, Meta(ge=0, le=86_400)] = 5.0
     # The part of a day's budget that the workers together hold ready to bid with.
     lease_share: Annotated[float, Meta(gt=0, le=1)] = 0.01

@@ -101,9 +101,11 @@ class Bank:
         return statement
 
     def totals(self) -> list[ArmTotals]:
-        rows = self.store.transact(
-            lambda documents: documents.starting_with("totals/", tuple[Account, Tally])
-        )
+        def read(documents: Documents) -> list[tuple[Account, Tally]]:
+            self.roster(documents)
+            return documents.starting_with("totals/", tuple[Account, Tally])
+
+        rows = self.store.transact(read)
         return [
             msgspec.convert(account._asdict() | msgspec.structs.asdict(tally), ArmTotals)
             for account, tally in sorted(rows, key=lambda row: (row[0].day, row[0].version, row[0]))

@@ -25,9 +25,6 @@ from bidder.budget.reports import (
 )
 from exchange.openrtb.money import NANOS_PER_UNIT, UNLIMITED_NANOS
 
-# A notice about an older bid cannot be told from a repeat. A power of two.
-REMEMBERED_BIDS = 2**24
-
 
 class Outcome(StrEnum):
     BOOKED = "booked"
@@ -58,8 +55,8 @@ class Ledger:
         self,
         enrolment: Enrolment,
         hold_seconds: float,
+        memory_bits: int,
         ask_for_refill: Callable[[], None],
-        remembered_bids: int = REMEMBERED_BIDS,
     ) -> None:
         self.incarnation = enrolment.incarnation
         self.next_number = self._first_number = self._reported_number = self.incarnation << SEQUENCE_BITS
@@ -71,8 +68,8 @@ class Ledger:
         self.is_full = False
         self._hold_seconds = hold_seconds
         self._ask_for_refill = ask_for_refill
-        self._heard = bytearray(remembered_bids)
-        self._mask = remembered_bids - 1
+        self._heard = bytearray(2**memory_bits)
+        self._mask = 2**memory_bits - 1
         self._batches: deque[Batch] = deque()
         self._books: dict[Account, Book] = {}
         # Books for outcomes that no arm is left to learn from. They last until the next report.

@@ -2,7 +2,6 @@
 
 import sqlite3
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -11,6 +10,7 @@ from msgspec import msgpack
 
 Value = TypeVar("Value")
 TIMEOUT_SECONDS = 2.0
+IN_MEMORY = ":memory:"
 _REDIS_SCHEMES = ("redis://", "rediss://", "unix://")
 
 
@@ -73,10 +73,10 @@ class SqliteStore:
     def __init__(self, path: str, seat: str) -> None:
         self._seat = seat
         try:
-            Path(path).parent.mkdir(parents=True, exist_ok=True)
-            # It holds the signing key, so only its owner may read it.
-            with suppress(FileExistsError):
-                Path(path).touch(0o600, exist_ok=False)
+            if path != IN_MEMORY and not Path(path).exists():
+                Path(path).parent.mkdir(parents=True, exist_ok=True)
+                # It holds the signing key, so only its owner may read it.
+                Path(path).touch(0o600)
             self._db = sqlite3.connect(path, TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False)
             self._db.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"

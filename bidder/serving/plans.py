@@ -25,6 +25,7 @@ def fetch(bank: Bank, known: Edition | None = None) -> tuple[Edition, bytes | No
     """The edition in force, with its model unless that is the known edition's."""
 
     def read(documents: Documents) -> tuple[Edition, bytes | None]:
+        bank.roster(documents)
         edition = documents.get("edition", Edition) or Edition()
         is_known = known is not None and known.model_digest == edition.model_digest
         return edition, None if is_known else documents.get("model", bytes)

@@ -6,6 +6,7 @@ import asyncio
 import gc
 import logging
 import os
+import resource
 import signal
 import socket
 import sys
@@ -239,4 +240,8 @@ async def _main(descriptor: int) -> None:
 
 if __name__ == "__main__":
     logging.basicConfig(format="%(message)s")
+    # The usual soft limit of 1,024 open files is below the server's limit on connections.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(2 * Limits().connections, hard)), hard))
     loop.run(_main(int(sys.argv[1])))

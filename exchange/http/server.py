@@ -23,8 +23,11 @@ _TICK_SECONDS = 0.02
 # A turn of the loop that is long without this many requests was a pause of the process, not overload.
 _BUSY_REQUESTS = 256
 # Most headers are passed over on their length alone.
-_NOTED_LENGTHS = frozenset(map(len, ("host", "expect", "content-length", "content-encoding")))
+_NOTED_LENGTHS = frozenset(
+    map(len, ("host", "expect", "content-length", "content-encoding", "transfer-encoding"))
+)
 _PLAIN_LENGTH_DIGITS = 4
+_CHUNKED = b"chunked"
 
 
 class Limits(NamedTuple):
@@ -110,6 +113,8 @@ class Connection(asyncio.Protocol):
         self._head_bytes = self._body_bytes = self._unanswered_bytes = 0
         self._length = self._encoding = b""
         self._closing = False
+        # An HTTP/1.0 client must be told that the connection stays open.
+        self._may_be_old = True
         self._active_at = monotonic()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -160,7 +165,8 @@ class Connection(asyncio.Protocol):
             if begun and not self._closing:
                 reason = f"a request took over {self._limits.request_seconds:g} s to arrive"
                 self.transport.write(self._refuse(408, reason))
-            self.transport.abort()
+            else:
+                self.transport.abort()
 
     def on_url(self, piece: bytes) -> None:
         self.url += piece
@@ -178,6 +184,8 @@ class Connection(asyncio.Protocol):
                     raise self._body_too_large()
             elif name == b"content-encoding":
                 self._encoding = value.strip().lower()
+            elif name == b"transfer-encoding":
+                self._length = _CHUNKED
             elif name == b"expect" and value.lower() == b"100-continue":
                 self._responses.append(b"HTTP/1.1 100 Continue\r\n\r\n")
 
@@ -208,8 +216,9 @@ class Connection(asyncio.Protocol):
         if not parser.should_keep_alive():
             self._closing = True
             response = _with_header(response, b"connection: close")
-        elif self._responses == [] and parser.get_http_version() == "1.0":
-            response = _with_header(response, b"connection: keep-alive")
+        elif self._may_be_old:
+            self._may_be_old = parser.get_http_version() == "1.0"
+            response = _with_header(response, b"connection: keep-alive") if self._may_be_old else response
         self._responses.append(response)
         self.url = self.body = self._length = b""
         self._head_bytes = self._body_bytes = self._unanswered_bytes = 0
@@ -248,11 +257,9 @@ class Connection(asyncio.Protocol):
 
     def _decline_upgrade(self, rest: bytes) -> None:
         """Java's client offers HTTP/2 with its requests. llhttp stops there, so parse on without it."""
-        head = b"%b %b HTTP/1.1\r\ncontent-length: %b\r\n\r\n" % (
-            self._parser.get_method(),
-            self.url,
-            self._length or b"0",
-        )
+        framing = b"transfer-encoding" if self._length == _CHUNKED else b"content-length"
+        line = b"%b %b HTTP/1.1" % (self._parser.get_method(), self.url)
+        head = b"%b\r\n%b: %b\r\n\r\n" % (line, framing, self._length or b"0")
         self.url = b""
         self._parser = HttpRequestParser(self)
         try:
