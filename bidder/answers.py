@@ -1,4 +1,4 @@
-"""The bytes of a bid response. What a batch's bids have in common is rendered once, and a bid joins pieces."""
+"""The bytes of a bid response. What a batch's bids share is rendered once, and a bid joins the pieces."""
 
 from functools import lru_cache
 
@@ -70,7 +70,8 @@ class BidWriter:
         if deal is not None:
             more += b',"dealid":' + encode(deal.id)
         return b"".join((
-            b'{"id":"%x","impid":' % number, encode(imp.id), b',"price":', encode(price / MICROS_PER_CPM), more,
+            b'{"id":"%x","impid":' % number, encode(imp.id), more,
+            b',"price":', encode(price / MICROS_PER_CPM),
             self._win, hold, win, self._loss, hold, loss, self._click, hold, click, self._about,
         ))  # fmt: skip
 

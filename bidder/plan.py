@@ -83,11 +83,7 @@ class Campaign(_Part, frozen=True, kw_only=True):
     window: Window | None = None
     targeting: Targeting = Targeting()
     creatives: Annotated[tuple[Creative, ...], Meta(min_length=1, max_length=256)] = (Creative(),)
-    creative_policy: # The start of the year 9000, which leaves dates room.
-LATEST_MS = 221_845_392_000_000
-Instant = Annotated[int, Meta(ge=0, le=LATEST_MS)]
-Small = Annotated[int, Meta(gt=0, le=100_000)]
-CreativePolicy = "thompson"
+    creative_policy: CreativePolicy = "thompson"
 
 
 class Plan(_Part, frozen=True, kw_only=True):
