@@ -14,11 +14,12 @@ from typing import NamedTuple
 import polars as pl
 from msgspec import Struct
 
-from replay.logs.table import DAY_MS, DayTotals, day_of, in_time_order
+from replay.logs.table import DAY_MS, DayTotals, day_of, in_time_order, sum_totals
 
 MAX_HELD_ROWS = 160_000
 WAITING_SHARE = 0.1
 ROW_GROUP_ROWS = 32_768
+PAGE_BYTES = 16 << 20
 
 
 class StoredDay(Struct):
@@ -32,6 +33,7 @@ class _Part(NamedTuple):
     file: str
     first_ms: int
     last_ms: int
+    totals: dict[str, DayTotals]
 
 
 def scan(folder: Path, files: Sequence[str]) -> pl.LazyFrame:
@@ -73,9 +75,17 @@ class DayWriter:
         table = in_time_order(table)
         # Most of the bytes are random ids, which a compressor spends time on and cannot shrink.
         table.write_parquet(
-            self._folder / file, compression="uncompressed", statistics=False, row_group_size=ROW_GROUP_ROWS
+            self._folder / file,
+            compression="uncompressed",
+            statistics=False,
+            row_group_size=ROW_GROUP_ROWS,
+            data_page_size=PAGE_BYTES,
         )
-        return _Part(file, table["time_ms"][0], table["time_ms"][-1])
+        sums = table.group_by(pl.col("advertiser").fill_null("")).agg(
+            pl.len(), pl.col("clicked", "price_micros").sum()
+        )
+        totals = {name: DayTotals(*figures) for name, *figures in sums.iter_rows()}
+        return _Part(file, table["time_ms"][0], table["time_ms"][-1], totals)
 
     def _stored(self, day: date, parts: Sequence[_Part]) -> StoredDay:
         files = [part.file for part in parts]
@@ -83,13 +93,12 @@ class DayWriter:
             merged = self._write(f"{day}.parquet", scan(self._folder, files).collect().rechunk())
             for file in files:
                 (self._folder / file).unlink()
-            files = [merged.file]
-        sums = (
-            scan(self._folder, files)
-            .group_by(pl.col("advertiser").fill_null(""))
-            .agg(pl.len(), pl.col("clicked", "price_micros").sum())
-        )
-        return StoredDay(files, {name: DayTotals(*figures) for name, *figures in sums.collect().iter_rows()})
+            return StoredDay([merged.file], merged.totals)
+        names = {name for part in parts for name in part.totals}
+        totals = {
+            name: sum_totals(part.totals[name] for part in parts if name in part.totals) for name in names
+        }
+        return StoredDay(files, totals)
 
 
 def _early_and_late(pieces: Sequence[pl.DataFrame]) -> tuple[list[pl.DataFrame], list[pl.DataFrame]]:

@@ -95,15 +95,9 @@ def detect(path: Path, columns: Mapping[str, str]) -> LogFile:
 
 def split(line: str, separator: str) -> list[str]:
     if separator in UNQUOTED_SEPARATORS:
-        return [
-            cell.strip().strip('"') for cell in re.split(" +" if separator == " " else "\t", line.strip(" "))
-        ]
-    return [
-        cell.strip()
-        for cell in next(
-            csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True), []
-        )
-    ]
+        return [cell.strip().strip('"') for cell in line.split(None if separator == " " else separator)]
+    rows = csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True)
+    return [cell.strip() for cell in next(rows, [])]
 
 
 def _header(cells: list[str], separator: str, columns: Mapping[str, str], place: str) -> Layout | None:

@@ -96,8 +96,13 @@ def test_stragglers_of_any_lateness_end_up_in_order(tmp_path_factory, lags):
     with patch.object(days, "MAX_HELD_ROWS", 20):
         for block in rows.iter_slices(7):
             writer.add(block)
-    stored = pl.concat(days.scan(folder, day.files) for day in writer.finish().values())
-    assert stored.collect().equals(rows.sort("time_ms", maintain_order=True))
+    stored = writer.finish().values()
+    assert sum(day.totals[""].rows for day in stored) == len(rows)
+    assert (
+        pl.concat(days.scan(folder, day.files) for day in stored)
+        .collect()
+        .equals(rows.sort("time_ms", maintain_order=True))
+    )
 
 
 def test_the_unpacked_contest_folder(tmp_path, caplog):
