@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from datetime import date
 from typing import Any, Self
 
 from prometheus_client import CollectorRegistry
@@ -33,6 +34,7 @@ FOREIGN_TMAX_MS = 100
 OWN_TMAX_MS = 1000
 # Pacing cannot see the auctions in flight, so they stay a small part of the day.
 IN_FLIGHT_SHARE = 0.001
+UNPACED_IN_FLIGHT_SHARE = 0.02
 MIN_IN_FLIGHT = 6
 MAX_IN_FLIGHT = 384
 # A foreign seat needs a connection for each auction in flight, and answers must not queue past `tmax`.
@@ -55,16 +57,8 @@ class LiveRun:
         self._foreign = {seat.name: seat.foreign for seat in scenario.seats if seat.foreign}
         usual_tmax_ms = FOREIGN_TMAX_MS if self._foreign else OWN_TMAX_MS
         self.tmax_ms = None if scenario.lockstep else scenario.tmax or usual_tmax_ms
-        daily = market.auctions / len(market.days)
-        most = (
-            MAX_IN_FLIGHT
-            if all(each.pipelining for each in self._foreign.values())
-            else MAX_FOREIGN_IN_FLIGHT
-        )
-        self._in_flight = (
-            1 if scenario.lockstep else int(min(max(daily * IN_FLIGHT_SHARE, MIN_IN_FLIGHT), most))
-        )
-        self._day: object = None
+        self._in_flight = _in_flight(market)
+        self._day: date | None = None
 
     def __enter__(self) -> Self:
         scenario = self.market.scenario
@@ -160,3 +154,14 @@ class LiveRun:
             for name in self._foreign:
                 books = self.exchange.books[name]
                 books.spend_limit_nanos = books.spend_nanos + to_nanos(self.market.daily_budgets[name])
+
+
+def _in_flight(market: Market) -> int:
+    scenario = market.scenario
+    if scenario.lockstep:
+        return 1
+    paced = any(budget is not None for budget in market.daily_budgets.values())
+    share = IN_FLIGHT_SHARE if paced else UNPACED_IN_FLIGHT_SHARE
+    pipelined = all(seat.foreign.pipelining for seat in scenario.seats if seat.foreign)
+    most = MAX_IN_FLIGHT if pipelined else MAX_FOREIGN_IN_FLIGHT
+    return int(min(max(market.auctions / len(market.days) * share, MIN_IN_FLIGHT), most))
