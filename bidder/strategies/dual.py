@@ -17,18 +17,25 @@ from bidder.strategies.state import State
 from bidder.strategies.strategy import Range
 from exchange.openrtb.money import MAX_CPM, MICROS_PER_CPM, NANOS_PER_UNIT
 
-# Places in `state.memory`: the level; fading sums of spend and of level**2 over auctions; the period,
-# auctions and spend at the last correction; the auctions measured in all; and the price per click that the
-# cap allows, as a CPM per unit of pCTR.
-LEVEL, SPEND, EXPOSURE, LAST_START, LAST_AUCTIONS, LAST_SPENT, AGE, CAP = range(8)
+# Places in `state.memory`. The level, the price per click that a cap allows, and all auctions measured:
+LEVEL, CAP, AGE = 0, 1, 2
+# Fading sums over recent auctions, of 1, of level**2 and of spend:
+AUCTIONS, EXPOSURE, SPEND = 3, 4, 5
+# The period's start, auctions and spend at the last correction:
+LAST_START, LAST_AUCTIONS, LAST_SPENT = 6, 7, 8
 
 CORRECT_EVERY = 8
-# The first guess at the steepness counts for as much as this many auctions.
-GUESS_WEIGHT = 50.0
+# The win that steadies a measurement counts for this many auctions at most.
+STEADYING_AUCTIONS = 50.0
 # The sums reach back over these shares of the auctions seen and the auctions left, whichever is less.
 REACH_OF_SEEN = 0.06
 REACH_OF_LEFT = 0.1
 SHORTEST_REACH = 200.0
+# Spend that is off by this factor means that the market has changed, and each correction shortens the reach.
+UPHEAVAL = 2.0
+UPHEAVAL_FADE = 0.9
+# A level this many times the highest bid buys nearly everything. A higher one would be slow to return.
+TOP_LEVEL = 10.0
 # It aims to finish this share of the period early, since money left at the end buys nothing.
 EARLY = 0.002
 # Under a cap on cost per click, the price per click rises by the cap for each such share of spend in hand.
@@ -46,6 +53,9 @@ def dual(
 ) -> float:
     memory = state.memory
     if memory[LEVEL] == 0 or memory[LAST_START] != state.start_ms or state.auctions <= memory[LAST_AUCTIONS]:
+        if memory[LEVEL] >= max_bid:
+            # The last period could not spend its money, so its sums say little about this one.
+            memory[AGE] = memory[AUCTIONS] = memory[EXPOSURE] = memory[SPEND] = 0.0
         restart_count(state)
         correct(state, impressions, max_cpc, max_bid)
     elif state.auctions >= memory[LAST_AUCTIONS] + CORRECT_EVERY:
@@ -77,7 +87,9 @@ def measure(state: State) -> None:
     reach = min(REACH_OF_SEEN * memory[AGE], REACH_OF_LEFT * auctions_left(state)) + SHORTEST_REACH
     kept = reach / (reach + auctions)
     memory[SPEND] = memory[SPEND] * kept + max(spend, 0.0)
-    memory[EXPOSURE] = memory[EXPOSURE] * kept + auctions * richness(state)[0] * memory[LEVEL] * memory[LEVEL]
+    weighted = auctions * richness(state)[0]
+    memory[AUCTIONS] = memory[AUCTIONS] * kept + weighted
+    memory[EXPOSURE] = memory[EXPOSURE] * kept + weighted * memory[LEVEL] * memory[LEVEL]
 
 
 def correct(state: State, impressions: float, max_cpc: float, max_bid: float) -> None:
@@ -86,12 +98,17 @@ def correct(state: State, impressions: float, max_cpc: float, max_bid: float) ->
     left = max(left - EARLY * (state.auctions + left), left / 2) * richness(state)[1]
     affordable = max(float(state.budget_nanos - state.spent_nanos), 1.0) / MICROS_PER_CPM / left
 
-    # Prices spread evenly from 0 to twice their mean give the first guess. It is worth one average win, which
-    # also keeps a run of losses from dividing by zero.
-    guessed_spend = min(GUESS_WEIGHT * affordable, state.mean_price)
-    guess_weight = guessed_spend * 4 * state.mean_price
-    level = math.sqrt(affordable * (memory[EXPOSURE] + guess_weight) / (memory[SPEND] + guessed_spend))
-    level = min(level, max_bid if impressions else 100 * max_bid)
+    if memory[AUCTIONS] > 0:
+        # One average win is added to both sides, so that a few losses do not send the level soaring.
+        win = min(STEADYING_AUCTIONS * affordable, state.mean_price)
+        shortfall = (affordable * memory[AUCTIONS] + win) / (memory[SPEND] + win)
+        level = math.sqrt(shortfall * memory[EXPOSURE] / memory[AUCTIONS])
+        if not 1 / UPHEAVAL < shortfall < UPHEAVAL:
+            memory[AGE] *= UPHEAVAL_FADE
+    else:
+        # The first guess takes prices to be spread evenly from 0 to twice their mean.
+        level = math.sqrt(4 * state.mean_price * affordable)
+    level = min(level, max_bid if impressions else TOP_LEVEL * max_bid)
 
     if max_cpc > 0:
         memory[CAP] = capped_click_price(state, max_cpc)

@@ -66,6 +66,9 @@ def _from_source(name: str, path: Path, source: bytes, function: str) -> Strateg
     module = ModuleType(f"bidlab_strategy_{crc32(bytes(path)):08x}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
+    if str(path.parent) not in sys.path:
+        # It may import its neighbours. They come last, so that none hides an installed package.
+        sys.path.append(str(path.parent))
     _loaded(name, lambda: exec(compile(source, path, "exec"), vars(module)), str(path))
     if not hasattr(module, function):
         raise InputError(f"{path} has no function {function!r}; check the name after the colon")

@@ -19,7 +19,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core.errors import NumbaError
+from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numba.extending import intrinsic, overload, register_jitable
 from numba.np.unsafe.ndarray import to_fixed_tuple
 from numpy.typing import NDArray
@@ -136,7 +136,7 @@ def _bid_function(strategy: Strategy) -> Any:
         return numba.cfunc(BID_SIGNATURE, cache=True)(_named_for_cache(bid, strategy.name))
     try:
         return numba.cfunc(BID_SIGNATURE)(bid)
-    except NumbaError as error:
+    except (NumbaError, UnsupportedBytecodeError) as error:
         reason = next(line for line in str(error).splitlines() if line.strip() and "pipeline" not in line)
         raise InputError(
             f"numba cannot compile strategy {strategy.name}: {reason.strip()}; "

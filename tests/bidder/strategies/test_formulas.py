@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from bidder.arms import CampaignArms, Delta
@@ -107,3 +109,11 @@ def test_a_bid_is_shaded_capped_and_not_sent_under_the_floor(floor, available, f
 def test_wrong_settings_are_refused(strategy, settings, message):
     with pytest.raises(InputError, match=message):
         BUILT_IN[strategy].resolve(settings)
+
+
+def test_the_manual_lists_every_parameter_with_its_default_and_search_range():
+    manual = (Path(__file__).parents[3] / "docs/strategies.md").read_text()
+    for strategy in BUILT_IN.values():
+        for name, parameter in strategy.parameters.items():
+            search = " {:g}..{:g}".format(*parameter.search) if parameter.search else ""
+            assert f"| `{strategy.name}` | `{name}` | {parameter.default:g} |{search} |" in manual

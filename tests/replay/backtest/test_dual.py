@@ -1,15 +1,18 @@
 import numpy as np
+import polars as pl
 import pytest
 from msgspec.structs import replace
 
 from bidder.history import History
+from exchange.clearing import Rules
 from exchange.openrtb.money import to_money, to_nanos
 from replay.api import compare
 from replay.backtest.bound import HindsightBound
+from replay.backtest.driver import Backtest
 from replay.driver import Stretch
 from replay.history import history_of, hourly_spend, sums_of
 from replay.logs.generator import synthetic_day
-from tests.replay.backtest.markets import even_day, play_alone
+from tests.replay.backtest.markets import even_day, plan_of, play_alone
 
 ROWS = 100_000
 
@@ -93,3 +96,20 @@ def test_a_cap_that_does_not_bind_costs_next_to_nothing():
     day = even_day(ROWS)
     capped, free = (play_alone(day, "dual", 300, max_cpc=cap)[1].expected_clicks for cap in (5, 0))
     assert capped == pytest.approx(free, rel=0.002)
+
+
+def test_recovers_when_a_rival_that_won_everything_leaves():
+    day = even_day(ROWS)
+    outbid = pl.int_range(ROWS).is_between(0.4 * ROWS, 0.6 * ROWS)
+    table = day.table.with_columns(price_micros=pl.when(outbid).then(10**9).otherwise("price_micros"))
+    assert share_of_bound(table, day.pctr, day.history, 1 / 32) > 0.93
+
+
+def test_a_day_with_no_budget_does_not_spoil_the_next():
+    first, second = even_day(ROWS, day=0), even_day(ROWS, day=1)
+    backtest = Backtest({"seat": plan_of("dual", None, first.history)}, Rules(), 0)
+    backtest.play(first)
+    backtest.apply("seat", plan_of("dual", 400, second.history))
+    backtest.play(second)
+    fresh = play_alone(second, "dual", 400)[1]
+    assert backtest.totals("seat")[1].expected_clicks > 0.99 * fresh.expected_clicks

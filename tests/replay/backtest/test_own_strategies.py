@@ -55,6 +55,12 @@ def bid(pctr, state, boost=2, cap: Annotated[float, Range(0, 300, search=(50, 25
         strategy.resolve({"cap": 301})
 
 
+def test_a_file_may_import_its_neighbour(write, tmp_path):
+    (tmp_path / "neighbouring_prices.py").write_text("PRICE = 33")
+    name = write("from neighbouring_prices import PRICE\ndef bid(pctr, state): return PRICE")
+    assert play_alone(even_day(), name, None)[0].bids_micros.max() == 33_000_000
+
+
 def test_an_entry_point_is_found(tmp_path, monkeypatch):
     (tmp_path / "acme_bids.py").write_text("def flat(pctr, state, price=12): return price")
     (info := tmp_path / "acme-1.dist-info").mkdir()
