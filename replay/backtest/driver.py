@@ -121,8 +121,9 @@ class Backtest:
 
 
 def _play_plain(log: loop.Auctions, first_number: int, players: loop.Players, *rules: Any) -> int:
-    inputs = [column.tolist() for column in log[:5]]
-    return loop.play_auctions(log._make([*inputs, *log[5:]]), first_number, players, *rules)
+    """The inputs become lists, since arithmetic on numpy's scalars is slow and differs from Python's."""
+    columns = [column if column.flags.writeable else column.tolist() for column in log]
+    return loop.play_auctions(loop.Auctions(*columns), first_number, players, *rules)
 
 
 def _play_compiled(log: loop.Auctions, first_number: int, players: loop.Players, *rules: Any) -> int:
