@@ -42,7 +42,7 @@ class BidderSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
     # How the exchange reaches us, if not by the host that it sent the request to. `{port}` is the worker's.
     notice_url: Annotated[str, Meta(pattern=r"^https?://([\w.:\[\]-]|\{port\})+\Z")] | None = None
     clock: Literal["wall", "log"] = "wall"
-    seed: Annotated[int, Meta(ge=-(2**63), lt=2**63)] = 0
+    seed: Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] = 0
     # None takes the plan in the bank, or else the default one.
     plan: Plan | None = None
     model: str | None = None
