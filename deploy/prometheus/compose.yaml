@@ -18,3 +18,8 @@ scrape_configs:
   - job_name: controller
     static_configs:
       - targets: ["controller:9464"]
+    # It passes on its bidders' series, which would then count twice.
+    metric_relabel_configs:
+      - source_labels: [__name__]
+        regex: bidlab_bidder_.*
+        action: drop

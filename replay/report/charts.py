@@ -6,7 +6,7 @@ Plotly reads markup in labels, so every name and category is escaped here, where
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from html import escape
-from math import floor, log10
+from math import ceil, floor, log10
 from typing import Any
 
 Trace = dict[str, Any]
@@ -20,6 +20,9 @@ GRID = "#e9edf1"
 INK = "#1f2933"
 FONT = "-apple-system, Segoe UI, Roboto, Liberation Sans, sans-serif"
 SIGNIFICANT_DIGITS = 7
+LEGEND_ROW_PIXELS = 19
+LEGEND_ROW_LETTERS = 80
+LEGEND_KEY_LETTERS = 7
 
 
 def colour(position: int) -> str:
@@ -41,7 +44,10 @@ def axis(title: str = "", **options: Any) -> dict[str, Any]:
 
 
 def log_axis(title: str, **options: Any) -> dict[str, Any]:
-    return axis(title, type="log", **{"tickformat": ",~r", "minorloglabels": "complete", **options})
+    ticks = [digit * 10.0**power for power in range(-3, 6) for digit in (1, 3)]
+    return axis(
+        title, type="log", **{"tickvals": ticks, "ticktext": [f"{tick:,g}" for tick in ticks]} | options
+    )
 
 
 def category_axis(title: str = "", **options: Any) -> dict[str, Any]:
@@ -57,23 +63,30 @@ class Chart:
     x: dict[str, Any]
     y: dict[str, Any]
     wide: bool = False
+    height: int = 280
     layout: dict[str, Any] = field(default_factory=dict)
 
     def figure(self) -> dict[str, Any]:
+        named = [trace["name"] for trace in self.traces if trace.get("showlegend", True)]
         layout = {
             "xaxis": self.x,
             "yaxis": self.y,
-            "height": 300,
+            "height": self.height + LEGEND_ROW_PIXELS * self._legend_rows(named),
             "margin": {"l": 8, "r": 12, "t": 8, "b": 8},
             "font": {"family": FONT, "size": 12, "color": INK},
             "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
-            "showlegend": sum(trace.get("showlegend", True) for trace in self.traces) > 1,
+            "showlegend": len(named) > 1,
             "hoverlabel": {"namelength": 64},
             "barcornerradius": 2,
             # Keeps a reader's zoom when the live page draws again.
             "uirevision": self.title,
         }
         return {"data": self.traces, "layout": layout | self.layout}
+
+    def _legend_rows(self, names: Sequence[str]) -> int:
+        """An estimate, so that a long legend does not squeeze the plot."""
+        letters = LEGEND_ROW_LETTERS * (1 + self.wide)
+        return ceil(len(names) / max(1, letters // (LEGEND_KEY_LETTERS + max(map(len, names), default=0))))
 
 
 def line(name: str, x: Values, y: Values, colour: str, *, steps: bool = False, **options: Any) -> Trace:

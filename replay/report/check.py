@@ -33,7 +33,7 @@ def check_page(folder: RunFolder) -> Page:
         answers[summary["verdict"]],
         f"{summary['url']} was sent a designed set of synthetic requests.",
         {label: shown(count, COUNT) for label, count in figures.items()},
-        [Section("", [table for table in tables if table.rows])],
+        [Section("", tables)],
     )
 
 

@@ -14,7 +14,7 @@ from replay.report.latency import latency_chart
 from replay.report.load import latencies_of
 from replay.report.page import Page, Section
 from replay.report.seats import SEAT_COLUMNS, market_sections, notes_of, seat_cells
-from replay.report.tables import CHANGE, TEXT, Cell, Table, counted, ratio
+from replay.report.tables import CHANGE, PHRASE, TEXT, Cell, Table, counted, ratio
 from replay.report.timeline import course_of, timeline_charts
 from replay.run_folder import RunFolder
 
@@ -34,7 +34,7 @@ def comparison_page(folder: RunFolder) -> Page:
     pages = {name: build_page(run) for name, run in runs.items()}
     answers = [[name, runs[name].kind, page.answer] for name, page in pages.items()]
     overview = Table("Runs", [("Run", TEXT), ("Kind", TEXT), ("Its answer", TEXT)], answers)
-    settings = Section("", [overview, *_differing_settings(runs)])
+    settings = Section("", [overview, _differing_settings(runs)])
     if all(run.summary().get("hourly") for run in runs.values()):
         return _replays_page(runs, settings)
     blocks: list[Chart | Table] = [*_joined_tables(pages)]
@@ -107,18 +107,18 @@ def _joined_tables(pages: Mapping[str, Page]) -> list[Table]:
                 joined.setdefault((block.title, tuple(block.columns)), []).extend(
                     [name, *row] for row in block.rows
                 )
-    tables = [Table("Headline figures", [("", TEXT), *((name, "s") for name in pages)], figures)]
+    tables = [Table("Headline figures", [("", TEXT), *((name, PHRASE) for name in pages)], figures)]
     tables += [Table(title, [("Run", TEXT), *columns], rows) for (title, columns), rows in joined.items()]
-    return [table for table in tables if table.rows]
+    return tables
 
 
-def _differing_settings(runs: Runs) -> list[Table]:
+def _differing_settings(runs: Runs) -> Table:
     settings = [dict(_leaves(run.settings())) for run in runs.values()]
     keys = dict.fromkeys(key for each in settings for key in each if key != "out")
     rows = [[key, *(each.get(key) for each in settings)] for key in keys]
     differing = [row for row in rows if len(set(row[1:])) > 1]
     columns = [("Setting", TEXT), *((name, TEXT) for name in runs)]
-    return [Table("Settings that differ", columns, differing)] if differing else []
+    return Table("Settings that differ", columns, differing)
 
 
 def _leaves(value: object, path: str = "") -> Iterator[tuple[str, str]]:

@@ -35,7 +35,9 @@ class Histogram:
     def quantile(self, share: float) -> float | None:
         if not self.total:
             return None
-        return float(self.values[np.searchsorted(self.counts.cumsum(), share * self.total)])
+        # The nearest rank, as in the HDR histograms behind a load test's summary.
+        rank = max(1, int(share * self.total + 0.5))
+        return float(self.values[np.searchsorted(self.counts.cumsum(), rank)])
 
 
 @dataclass(frozen=True)

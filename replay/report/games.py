@@ -9,7 +9,7 @@ import polars as pl
 from replay.report.charts import Chart, Trace, axis, band, bars, category_axis, colour, line
 from replay.report.digest import collect, scan_records
 from replay.report.page import Page, Section
-from replay.report.tables import COUNT, DECIMAL, SHARE, TEXT, Table, counted, interval, shown
+from replay.report.tables import COUNT, DECIMAL, PHRASE, SHARE, TEXT, Table, counted, interval, shown
 from replay.run_folder import RunFolder
 
 SIMULATED = "The clicks are synthetic."
@@ -25,7 +25,7 @@ def arena_page(folder: RunFolder) -> Page:
     columns = [
         ("Player", TEXT),
         ("Balance", "+,.1f"),
-        ("95% interval", COUNT),
+        ("95% interval", PHRASE),
         ("Wins", COUNT),
         ("Clicks", COUNT),
         ("Came first", SHARE),
@@ -46,7 +46,7 @@ def arena_page(folder: RunFolder) -> Page:
         axis("Round"),
         axis(),
         wide=True,
-        layout={"height": 440},
+        height=420,
     )
     return Page(
         f"{best['name']} comes first, with a {'mean ' * (games > 1)}balance of {best['balance']:+,.1f}.",
@@ -104,7 +104,7 @@ def _policy_table(policies: Sequence[Mapping[str, Any]]) -> Table:
     columns = [
         ("Policy", TEXT),
         ("Clicks", COUNT),
-        ("95% interval", COUNT),
+        ("95% interval", PHRASE),
         ("Regret", DECIMAL),
         ("Seeds", COUNT),
     ]

@@ -32,7 +32,7 @@ def load_page(folder: RunFolder) -> Page:
         "Invalid": shown(summary["invalid"], COUNT),
         "Errors": shown(summary["errors"], COUNT),
     }
-    blocks = [*_search(summary.get("steps", ())), *_problems(summary), *_timing(folder, summary)]
+    blocks = [*_search(summary.get("steps", ())), _problems(summary), *_timing(folder, summary)]
     traffic = "synthetic requests" if summary["synthetic"] else "requests"
     return Page(
         _answer(summary),
@@ -61,9 +61,9 @@ def _answer(summary: Summary) -> str:
         return f"{verdict}: the bidder kept up with none of the rates tried."
     if summary["latency_ms"]["p99"] is None:
         return f"{verdict}: no request was answered."
-    in_time = (summary["bids"] + summary["no_bids"]) / summary["offered"]
+    in_time = f"{summary['bids'] + summary['no_bids']:,} of {summary['offered']:,} requests"
     p99_ms = summary["latency_ms"]["p99"]
-    return f"{verdict}: p99 is {p99_ms:,.2f} ms, and {in_time:.2%} got a valid answer in time."
+    return f"{verdict}: p99 is {p99_ms:,.2f} ms, and {in_time} got a valid answer in time."
 
 
 def _timing(folder: RunFolder, summary: Summary) -> list[Chart | Table]:
@@ -140,12 +140,10 @@ def _search(steps: Sequence[Summary]) -> list[Chart | Table]:
     return [chart, Table("Rates tried", columns, rows)]
 
 
-def _problems(summary: Summary) -> list[Table]:
+def _problems(summary: Summary) -> Table:
     counts, examples = summary["invalid_by_rule"], summary["examples"]
     rows = [[name, counts.get(name), examples.get(name)] for name in examples | counts]
-    return (
-        [Table("Problems", [("Problem", TEXT), ("Times", COUNT), ("The first", TEXT)], rows)] if rows else []
-    )
+    return Table("Problems", [("Problem", TEXT), ("Times", COUNT), ("The first", TEXT)], rows)
 
 
 def _notices(notices: Mapping[str, Mapping[str, int]]) -> Table:

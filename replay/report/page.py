@@ -26,6 +26,11 @@ class Section:
     title: str
     blocks: Sequence[Chart | Table]
 
+    @property
+    def filled(self) -> list[Chart | Table]:
+        """A chart or table with nothing in it is left out."""
+        return [block for block in self.blocks if (block.traces if isinstance(block, Chart) else block.rows)]
+
 
 @dataclass(frozen=True)
 class Page:
@@ -44,8 +49,8 @@ class Page:
 
 def content(page: Page) -> dict[str, Any]:
     """What `show` in page.js takes: the markup, and a figure for each chart's place in it."""
-    sections = [section for section in page.sections if section.blocks]
-    charts = [block for section in sections for block in section.blocks if isinstance(block, Chart)]
+    sections = [section for section in page.sections if section.filled]
+    charts = [block for section in sections for block in section.filled if isinstance(block, Chart)]
     parts = [_header(page), *map(_section, sections)]
     parts += [
         f'<details class="listing"><summary>{escape(title)}</summary><pre>{escape(text)}</pre></details>'
@@ -91,7 +96,7 @@ def _header(page: Page) -> str:
 
 
 def _section(section: Section) -> str:
-    cards = "".join(_chart(block) if isinstance(block, Chart) else _table(block) for block in section.blocks)
+    cards = "".join(_chart(block) if isinstance(block, Chart) else _table(block) for block in section.filled)
     heading = f"<h2>{escape(section.title)}</h2>" if section.title else ""
     return f'<section>{heading}<div class="cards">{cards}</div></section>'
 

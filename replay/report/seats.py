@@ -37,7 +37,8 @@ def replay_page(folder: RunFolder) -> Page:
     summary = folder.summary()
     seats = summary["seats"]
     best = max(seats, key=lambda seat: (seat["clicks"], -seat["spend"]))
-    lead = f" leads {len(seats)} seats with" if len(seats) > 1 else " won"
+    tied = sum(seat["clicks"] == best["clicks"] for seat in seats) > 1
+    lead = " won" if len(seats) == 1 else " ties for the lead with" if tied else " leads with"
     budget = "" if not best["budget"] else f", {best['spend'] / best['budget']:.1%} of its budget"
     figures = {
         "Auctions": shown(summary["auctions"], COUNT),
@@ -88,7 +89,7 @@ def seat_sections(folder: RunFolder, title: str) -> list[Section]:
 def market_sections(digests: Mapping[str, SeatDigest], tmax_ms: float | None) -> list[Section]:
     latencies = {name: each.latency_ms for name, each in digests.items()}
     charts = [_price_chart(digests), _calibration_chart(digests)]
-    sections = [Section("Prices and predictions", [chart for chart in charts if chart.traces])]
+    sections = [Section("Prices and predictions", charts)]
     if any(histogram.total for histogram in latencies.values()):
         chart = latency_chart(latencies, tmax_ms, "From request to answer, by the exchange's clock.")
         sections.append(Section("Latency", [chart, latency_table(latencies)]))
@@ -172,7 +173,8 @@ def _calibration_chart(digests: Mapping[str, SeatDigest]) -> Chart:
         top = 1.05 * max(max(trace["x"]) for trace in traces)
         traces.append(guide("perfect", [0, top], [0, top], GREY, hoverinfo="skip"))
     caption = "Wins, grouped by predicted CTR. Whiskers are two standard errors."
-    predicted, observed = (axis(title, tickformat=".3~%") for title in ("Predicted CTR", "Observed CTR"))
+    predicted = axis("Predicted CTR", tickformat=".3~%")
+    observed = axis("Observed CTR", tickformat=".3~%", rangemode="nonnegative")
     return Chart("Calibration", caption, traces, predicted, observed)
 
 

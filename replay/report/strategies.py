@@ -6,7 +6,7 @@ from typing import Any
 from replay.report.charts import Chart, Trace, axis, bars, category_axis, colour, plain_values, whiskers
 from replay.report.page import Page, Section
 from replay.report.seats import notes_of
-from replay.report.tables import COUNT, DECIMAL, MONEY, SHARE, TEXT, Cell, Table, counted, interval
+from replay.report.tables import COUNT, DECIMAL, MONEY, PHRASE, SHARE, TEXT, Cell, Table, counted, interval
 from replay.run_folder import RunFolder
 
 Row = Mapping[str, Any]
@@ -19,7 +19,7 @@ COLUMNS = {
     "cpm": ("CPM", DECIMAL),
     "cpc": ("Cost per click", MONEY),
     "pacing_error": ("Pacing error", SHARE),
-    "ran_out": ("Ran out", "s"),
+    "ran_out": ("Ran out", PHRASE),
 }
 BAR_PIXELS = 26
 
@@ -56,17 +56,17 @@ def _charts(rows: Sequence[Row]) -> list[Chart]:
         return bars("", values, [row["name"] for row in rows], shades, orientation="h", **options)
 
     down = category_axis(autorange="reversed")
-    size = {"height": 60 + BAR_PIXELS * len(rows)}
+    height = 40 + BAR_PIXELS * len(rows)
     error = whiskers([row["clicks_high"] - row["clicks"] for row in rows], "#000")
     error["arrayminus"] = plain_values(row["clicks"] - row["clicks_low"] for row in rows)
     clicks = ranked([row["clicks"] for row in rows], error_x=error)
-    charts = [Chart("Clicks", "With 95% bootstrap intervals.", [clicks], axis(), down, layout=size)]
+    charts = [Chart("Clicks", "With 95% bootstrap intervals.", [clicks], axis(), down, height=height)]
     shares = [row["share_of_bound"] or 0 for row in rows]
     if any(shares):
         reached = ranked(shares, texttemplate="%{x:.1%}")
         caption = "Expected clicks, against the best that hindsight could buy."
         charts.append(
-            Chart("Share of the bound", caption, [reached], axis(tickformat=".0%"), down, layout=size)
+            Chart("Share of the bound", caption, [reached], axis(tickformat=".0%"), down, height=height)
         )
     return charts
 
@@ -76,7 +76,7 @@ def _table(rows: Sequence[Row]) -> Table:
         ("Strategy", TEXT),
         ("Clicks", COUNT),
         ("Gain", "+,.0f"),
-        ("95% interval", "s"),
+        ("95% interval", PHRASE),
         *COLUMNS.values(),
     ]
     cells: list[list[Cell]] = []

@@ -16,9 +16,12 @@ COUNT = ",.0f"
 MONEY = ",.2f"
 DECIMAL = ",.2f"
 SHARE = ".1%"
-SMALL_SHARE = ".3%"
+# Words that stand among figures, and are aligned like them.
+PHRASE = "s"
 CHANGE = "+.1%"
 NUMBER = ".4g"
+MAX_SHORT_LETTERS = 28
+MAX_NARROW_COLUMNS = 8
 MISSING = "\N{EN DASH}"
 # A spreadsheet runs a cell that begins with one of these.
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -38,14 +41,11 @@ class Table:
     @property
     def wide(self) -> bool:
         """A table of a few short columns can stand beside a chart."""
-        return (
-            self.folded
-            or len(self.columns) > 8
-            or any(len(str(cell)) > 24 for row in self.rows for cell in row)
-        )
+        long = any(_is_long(cell) for row in self.rows for cell in row)
+        return self.folded or long or len(self.columns) > MAX_NARROW_COLUMNS
 
     def html(self) -> str:
-        head = "".join(f"<th{_align(form)}>{escape(heading)}</th>" for heading, form in self.columns)
+        head = "".join(f'<th class="{_style(form)}">{escape(heading)}</th>' for heading, form in self.columns)
         body = "".join(self._row_html(position, row) for position, row in enumerate(self.rows))
         return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
 
@@ -58,7 +58,8 @@ class Table:
     def _row_html(self, position: int, row: Sequence[Cell]) -> str:
         key = f'<i class="key" style="background:{colour(position)}"></i>' if self.keyed else ""
         cells = (
-            f"<td{_align(form)}>{'' if column else key}{escape(shown(cell, form))}</td>"
+            f'<td class="{_style(form)}{" long" * _is_long(cell)}">'
+            f"{'' if column else key}{escape(shown(cell, form))}</td>"
             for column, (cell, (_, form)) in enumerate(zip(row, self.columns, strict=True))
         )
         return f"<tr>{''.join(cells)}</tr>"
@@ -82,8 +83,12 @@ def ratio(part: float | None, whole: float | None) -> float | None:
     return part / whole if part is not None and whole else None
 
 
-def _align(form: str) -> str:
-    return "" if form == TEXT else ' class="number"'
+def _style(form: str) -> str:
+    return "text" if form == TEXT else "number"
+
+
+def _is_long(cell: Cell) -> bool:
+    return isinstance(cell, str) and len(cell) > MAX_SHORT_LETTERS
 
 
 def _inert(cell: Cell) -> Cell:

@@ -81,15 +81,14 @@ def timeline_charts(courses: Mapping[str, Course]) -> list[Chart]:
             plan_ms, planned = course.plan(course.daily_budget)
             # Seats that have the same plan share its line.
             same = (*plan_ms, *planned)
-            common = same in plans or len(courses) == 1
-            label, shade = ("plan", GREY) if common else (f"{name}: plan", colour(position))
-            plans[same] = guide(label, plan_ms, planned, shade)
+            shade = GREY if same in plans or len(courses) == 1 else colour(position)
+            plans[same] = guide("plan", plan_ms, planned, shade, showlegend=False)
 
     days = sorted({day for course in courses.values() for day in course.slots["slot_ms"] // DAY_MS})
     missing = [[(last + 1) * DAY_MS, then * DAY_MS] for last, then in pairwise(days) if then > last + 1]
     clock = axis(type="date", rangebreaks=[{"bounds": gap} for gap in missing], hoverformat="%Y-%m-%d %H:%M")
     wide = len(days) > MAX_NARROW_DAYS
-    ending = "The plan ends at the day's budget." if plans else "There is no daily budget."
+    ending = "A dashed plan ends at the day's budget." if plans else "There is no daily budget."
     caption = f"Each day starts from zero. {ending}"
     return [
         Chart("Spend against plan", caption, [*spend, *plans.values()], clock, axis(), wide),

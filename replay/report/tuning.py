@@ -101,7 +101,7 @@ def _frontier(summary: Part, trials: Sequence[Part]) -> list[Chart | Table]:
             hovertext=_settings(frontier),
         ),
     ]
-    caption = f"No setting that was tried gives more {goal} for less. {TWO_ERRORS}"
+    caption = f"The model's best trade-offs between {goal} and spend, within the constraints. {TWO_ERRORS}"
     chart = Chart(
         "Pareto frontier", caption, traces, axis("Spend per window"), axis(f"{goal} per window"), wide=True
     )
@@ -115,7 +115,7 @@ def _frontier(summary: Part, trials: Sequence[Part]) -> list[Chart | Table]:
         [number, _mean(point, "spend"), _mean(point, goal), *map(point["parameters"].get, names)]
         for number, point in enumerate(frontier, 1)
     ]
-    return [chart, Table("Settings on the frontier", columns, rows)] if frontier else [chart]
+    return [chart, Table("Settings on the frontier", columns, rows)]
 
 
 def _progress_chart(goal: str, trials: Sequence[Part]) -> Chart:
@@ -200,6 +200,8 @@ def _slice_charts(summary: Part) -> list[Chart]:
         for sign in (-1, 1)
     ]
     best = (summary.get("best") or {}).get("parameters", {})
+    anchor = "best point" if best else "frontier's last point"
+    caption = f"The others stay at the {anchor}. The band is two standard errors."
     charts = []
     for name, steps in slices.items():
         values = [step["value"] for step in steps]
@@ -209,10 +211,7 @@ def _slice_charts(summary: Part) -> list[Chart]:
             traces.append(guide("recommended", [best[name]] * 2, [min(ends), max(ends)], colour(1)))
         # One scale for all, so that a parameter that matters little looks flat.
         goal = axis(summary["goal"], range=[min(ends), max(ends)])
-        caption = "The other parameters stay at the best point. The band is two standard errors."
-        charts.append(
-            Chart(name, caption, traces, axis(name, rangemode="normal"), goal, layout={"height": 240})
-        )
+        charts.append(Chart(name, caption, traces, axis(name, rangemode="normal"), goal, height=220))
     return charts
 
 

@@ -39,10 +39,6 @@ def live_page(history: History) -> Page:
     seats = list(history.moments[-1].seats)
     up = history.now.by("bidder", "watch_bidder_up")
     notes = [f"Bidder {bidder} is not answering for its metrics." for bidder in up if not up[bidder]]
-    trial = _trial_tables(history.now)
-    if trial and not seats:
-        answer = f"Trial {history.now.total('controller_trial'):.0f} is the latest."
-        return Page(answer, sections=[Section("", trial)], notes=notes, label=LABEL)
     if not seats:
         return Page("Waiting for the first auction.", notes=notes, label=LABEL)
     table = Table("Seats", SEAT_COLUMNS, [_seat_row(history, seat) for seat in seats], keyed=True)
@@ -50,7 +46,7 @@ def live_page(history: History) -> Page:
         f"{counted(history.count('clicks'), 'click')} for a spend of {history.count('spend'):,.2f} so far.",
         f"Clicks, spend and latency are by the {history.books}'s count. Today's figures are the seat's.",
         _figures(history, seats[0]),
-        [Section("", [table, *_charts(history, seats), *trial])],
+        [Section("", [table, *_charts(history, seats), _trial_table(history.now)])],
         notes,
         LABEL,
     )
@@ -110,11 +106,10 @@ def _charts(history: History, seats: Sequence[str]) -> list[Chart]:
         ("Latency p99", "Of the latest answers.", traces(lambda seat: _in_ms(seat.p99_seconds)), axis("ms")),
     ]
     clock = axis(ticksuffix=" s")
-    size = {"height": 220}
-    return [Chart(title, caption, drawn, clock, y, layout=size) for title, caption, drawn, y in charts]
+    return [Chart(title, caption, drawn, clock, y, height=200) for title, caption, drawn, y in charts]
 
 
-def _trial_tables(now: Reading) -> list[Table]:
+def _trial_table(now: Reading) -> Table:
     shares = now.by("arm", "controller_arm_share")
     settings = {arm: _coefficients(now, arm) for arm in shares}
     if best := now.by("name", "controller_best_coefficient"):
@@ -122,7 +117,7 @@ def _trial_tables(now: Reading) -> list[Table]:
     names = list(dict.fromkeys(name for values in settings.values() for name in values))
     rows: list[list[Cell]] = [[arm, shares.get(arm), *map(settings[arm].get, names)] for arm in settings]
     columns = [("Arm", TEXT), ("Share of traffic", SHARE), *((name, NUMBER) for name in names)]
-    return [Table("Current trial", columns, rows)] if rows else []
+    return Table("Current trial", columns, rows)
 
 
 def _coefficients(now: Reading, arm: str) -> dict[str, float]:

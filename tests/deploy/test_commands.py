@@ -88,9 +88,10 @@ def test_the_compose_services_tune_a_seat_and_feed_every_dashboard(compose_servi
         controller = start("controller")
         host.wait_for(controller, host.url("controller", 9464, "/metrics"))
         browser.open(host.url("controller", 9464, "/"))
-        start("exchange")
+        exchange = start("exchange")
         report = tmp_path / "runs/controller/report.html"
-        eventually(lambda: controller.poll() is not None or report.exists())
+        eventually(lambda: report.exists() or controller.poll() or exchange.poll())
+        assert report.exists()
         browser.page.get_by_text("best so far").wait_for()
         assert "base_bid" in browser.texts("th")
         assert not browser.complaints
@@ -98,6 +99,7 @@ def test_the_compose_services_tune_a_seat_and_feed_every_dashboard(compose_servi
 
         for dashboard in ("spend", "latency", "tuning"):
             assert server.queries_without_data(dashboard) == []
+        assert server.by_seat("count by (seat) (bidlab_bidder_spend_total)") == {"tuned": 1, "rival": 1}
         charts = browser.open(report).charts()
         assert {"Progress", "Arm effects", "base_bid"} <= charts.keys()
 

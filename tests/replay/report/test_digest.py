@@ -12,7 +12,7 @@ from replay.report.timeline import HOUR_MS, course_of
 def test_a_percentile_is_at_most_half_a_percent_high(share):
     values = np.append(np.random.default_rng(1).lognormal(0, 2, 50_000), [0, 0])
     histogram = Histogram.of(binned(pl.LazyFrame({"ms": values}), pl.col("ms")).collect())
-    exact = np.quantile(values, share, method="inverted_cdf")
+    exact = np.sort(values)[round(share * len(values)) - 1]
     assert exact <= histogram.quantile(share) <= exact * 1.00502
 
 
