@@ -67,7 +67,7 @@ def bandits(scratch: Path) -> Iterator[Figure]:
 
 
 def creatives(scratch: Path) -> Iterator[Figure]:
-    """The example's three creatives on a full synthetic day, once by Thompson sampling and once split evenly."""
+    """The example's three creatives on a full synthetic day, by Thompson sampling and split evenly."""
     results: dict[str, list[dict[str, Any]]] = {"thompson": [], "ab": []}
     example = (EXAMPLES / "creatives.toml").read_text()
     for seed in CREATIVE_SEEDS:

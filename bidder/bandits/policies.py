@@ -20,7 +20,8 @@ _TIE_BREAK = 1e-12
 
 
 def upper_bound(mean: Numbers, pulls: Numbers, log_all_pulls: Numbers, weight: float) -> Numbers:
-    return mean + weight * (2 * log_all_pulls / pulls) ** 0.5
+    bonus: Numbers = (2 * log_all_pulls / pulls) ** 0.5
+    return mean + weight * bonus
 
 
 def posterior(pulls: Numbers, clicks: Numbers) -> tuple[Numbers, Numbers]:

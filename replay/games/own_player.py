@@ -29,14 +29,14 @@ def load_class(file: str, name: str) -> type:
 
 
 class OwnPlayer:
-    """Gives the class its own seeded state of `random` and `numpy.random`, as if it had a process to itself."""
+    """Gives the class its own seeded `random` and `numpy.random`, as if it had a process to itself."""
 
     _holder: ClassVar["OwnPlayer | None"] = None
 
     def __init__(self, kind: type, users: int, rounds: int, rng: random.Random) -> None:
         self._name = kind.__name__
         self._python_state = rng.getstate()
-        self._numpy_bits = np.random.MT19937(rng.getrandbits(64))
+        self._numpy_state = np.random.RandomState(rng.getrandbits(32)).get_state()
         self._player = self._call(kind, users, rounds)
 
     def bid(self, user_id: int) -> float:
@@ -52,8 +52,9 @@ class OwnPlayer:
         if OwnPlayer._holder is not self:
             if OwnPlayer._holder:
                 OwnPlayer._holder._python_state = random.getstate()
+                OwnPlayer._holder._numpy_state = np.random.get_state()
             random.setstate(self._python_state)
-            np.random.set_bit_generator(self._numpy_bits)
+            np.random.set_state(self._numpy_state)
             OwnPlayer._holder = self
         return _guarded(self._name, function, *args)
 

@@ -28,7 +28,7 @@ class Spender(Fixed):
 
 class Dice(Fixed):
     def bid(self, user_id):
-        return self.price * random.random() + np.random.rand() / 2
+        return self.price * random.random() + abs(np.random.normal()) / 3
     def notify(self, won, price, clicked):
         print("thinking")
         self.price = price / 2 + bool(clicked) / 4
