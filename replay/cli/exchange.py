@@ -27,7 +27,7 @@ def run(args: Namespace) -> int:
     for position, bidder in enumerate(args.bidder or (), 1):
         named = re.fullmatch(r"([^=:/]+)=(.*)", bidder)
         name, url = named.groups() if named else (f"bidder-{position}", bidder)
-        seats.append({"name": name, "endpoint": endpoint_from(args, url)})
+        seats.append({"name": name, "endpoint": endpoint_from(url, args)})
     scenario = scenario_from(args, seat=seats)
     if not all(seat.foreign for seat in scenario.seats):
         raise InputError("give each seat a URL with --bidder; to have bidders started, use `bidlab run`")

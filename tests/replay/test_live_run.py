@@ -1,3 +1,4 @@
+import asyncio
 import re
 import signal
 import socket
@@ -8,6 +9,10 @@ import polars as pl
 import psutil
 import pytest
 
+from bidder.admin_client import AdminClient
+from bidder.launch import start_bidder
+from bidder.plan import Arm, Campaign, Plan
+from bidder.settings import BidderSettings
 from bidder.strategies.registry import BUILT_IN
 from replay.logs.generator import generate
 
@@ -98,3 +103,14 @@ def test_an_ended_run_leaves_no_process_behind(bidlab, small_log, ending):
     _, alive = psutil.wait_procs(children, timeout=10)
     assert len(children) >= 2
     assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_the_exchange_alone_keeps_a_serving_bidder_to_a_budget(bidlab, small_log):
+    plan = Plan(campaigns=(Campaign(budget=None, arms=(Arm(strategy="const", settings={"price": 90}),)),))
+    with start_bidder(BidderSettings(plan=plan, clock="log")) as bidder:
+        summary = bidlab.json("exchange", small_log, "--bidder", f"theirs={bidder.bid_url}", "--budget", 5)
+        own_books = asyncio.run(AdminClient(bidder.admin_url, bidder.token).totals())
+    (seat,) = summary["seats"]
+    assert (seat["name"], seat["budget"], summary["auctions"]) == ("theirs", 15, 4500)
+    assert 14.5 < seat["spend"] <= 15
+    assert sum(row.spend_nanos for row in own_books) == round(seat["spend"] * 1e9)
