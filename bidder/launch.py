@@ -28,7 +28,7 @@ class RunningBidder:
         self._lock = Lock()
         self._stopped = False
         with ExitStack() as stack:
-            listeners = [ports.listen(settings.host, settings.port), *ports.notice_listeners(settings, [])]
+            listeners = [ports.bind(settings.host, settings.port), *ports.notice_listeners(settings, [])]
             descriptors = [stack.enter_context(listener).fileno() for listener in listeners]
             scratch = None
             if settings.bank == TEMPORARY_BANK:

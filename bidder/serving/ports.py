@@ -9,12 +9,16 @@ from exchange.openrtb.errors import InputError
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}
 
 
-def listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+def bind(host: str, port: int) -> socket.socket:
+    """The first worker that is ready starts the listening, so an open port means a seat that bids."""
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     try:
-        return socket.create_server((host, port), family=family, backlog=4096)
-    except (OSError, OverflowError) as error:
-        raise InputError(f"cannot listen on {host}:{port} ({error}); pick another port") from None
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind((host, port))
+    except (OSError, OverflowError, TypeError) as error:
+        listener.close()
+        raise InputError(f"cannot listen on {host}:{port} ({error}); pick another address or port") from None
+    return listener
 
 
 def port_of(listener: socket.socket) -> int:
@@ -31,9 +35,9 @@ def notice_listeners(settings: BidderSettings, remembered: list[int]) -> list[so
     if settings.workers == 1:
         return []
     if settings.notice_port:
-        return [listen(settings.host, settings.notice_port + n) for n in range(settings.workers)]
+        return [bind(settings.host, settings.notice_port + n) for n in range(settings.workers)]
     again = {}
     for position, port in enumerate(remembered[: settings.workers]):
         with suppress(InputError):
-            again[position] = listen(settings.host, port)
-    return [again.get(position) or listen(settings.host, 0) for position in range(settings.workers)]
+            again[position] = bind(settings.host, port)
+    return [again.get(position) or bind(settings.host, 0) for position in range(settings.workers)]

@@ -43,7 +43,7 @@ EXIT_SECONDS = 4.0
 class Supervisor:
     def __init__(self, settings: BidderSettings, inherited: list[socket.socket]) -> None:
         self.settings = settings
-        self.listener = inherited[0] if inherited else ports.listen(settings.host, settings.port)
+        self.listener = inherited[0] if inherited else ports.bind(settings.host, settings.port)
         port = ports.port_of(self.listener)
         address = settings.bank
         if not address:

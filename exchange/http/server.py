@@ -145,10 +145,15 @@ class Connection(asyncio.Protocol):
             self._active_at = started
         self._unanswered_bytes += len(data)
         responses = self._responses
-        try:
-            self._parser.feed_data(data)
-        except (HttpParserError, HttpParserUpgrade) as error:
-            self._recover(error, data)
+        while data:
+            try:
+                self._parser.feed_data(data)
+                break
+            except HttpParserUpgrade as offer:
+                data = self._decline_upgrade(data[offer.args[0] :])
+            except HttpParserError as error:
+                self._fail(error)
+                break
         if self._unanswered_bytes:
             self._bound_unfinished_request()
         if responses:
@@ -241,13 +246,11 @@ class Connection(asyncio.Protocol):
         if not self._closing and self._unanswered_bytes > self._limits.head_bytes + 6 * self._body_bytes:
             self._responses.append(self._refuse(*self._head_too_large().args))
 
-    def _recover(self, error: Exception, data: bytes) -> None:
+    def _fail(self, error: HttpParserError) -> None:
         cause = error.__context__
         if self._closing:
             return
-        if isinstance(error, HttpParserUpgrade):
-            self._decline_upgrade(data[error.args[0] :])
-        elif isinstance(cause, _Refused):
+        if isinstance(cause, _Refused):
             self._responses.append(self._refuse(*cause.args))
         elif isinstance(error, HttpParserCallbackError):
             log.error("a request handler failed", exc_info=cause)
@@ -255,19 +258,18 @@ class Connection(asyncio.Protocol):
         else:
             self._responses.append(self._refuse(400, f"malformed HTTP: {error}"))
 
-    def _decline_upgrade(self, rest: bytes) -> None:
-        """Java's client offers HTTP/2 with its requests. llhttp stops there, so parse on without it."""
+    def _decline_upgrade(self, rest: bytes) -> bytes:
+        """Java's client offers HTTP/2 as it asks. llhttp stops there, so parse on without the offer."""
+        method = self._parser.get_method()
+        if method == b"CONNECT" and not self._closing:
+            self._responses.append(self._refuse(400, "this server is not a proxy"))
+        if self._closing:
+            return b""
         framing = b"transfer-encoding" if self._length == _CHUNKED else b"content-length"
-        line = b"%b %b HTTP/1.1" % (self._parser.get_method(), self.url)
-        head = b"%b\r\n%b: %b\r\n\r\n" % (line, framing, self._length or b"0")
+        head = b"%b %b HTTP/1.1\r\n%b: %b\r\n\r\n" % (method, self.url, framing, self._length or b"0")
         self.url = b""
         self._parser = HttpRequestParser(self)
-        try:
-            self._parser.feed_data(head + rest)
-        except HttpParserError as error:
-            self._recover(error, b"")
-        except HttpParserUpgrade:
-            self._responses.append(self._refuse(400, "this server speaks only HTTP/1.1"))
+        return head + rest
 
     def _refuse(self, status: int, reason: str) -> bytes:
         self._closing = True

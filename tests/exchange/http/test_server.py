@@ -116,6 +116,11 @@ REFUSED = {
     "endless chunks": (413, [CHUNKED, *[b"10000\r\n" + b"x" * 0x10000 + b"\r\n"] * 5]),
     "gzip bomb": (413, [post(gzip.compress(bytes(10_000_000)), GZIPPED)]),
     "cut-off gzip": (400, [post(gzip.compress(b"hello")[:-4], GZIPPED)]),
+    "bad gzip after an offer of HTTP/2": (
+        400,
+        [post(b"x", GZIPPED + b"Connection: upgrade\r\nUpgrade: h2c\r\n")],
+    ),
+    "a tunnel": (400, [b"CONNECT bidder.example:443 HTTP/1.1\r\n\r\n"]),
     "brotli": (415, [post(b"x", b"Content-Encoding: br\r\n")]),
     "many headers": (431, [post(b"x", b"Some-Header: value\r\n" * 2000)]),
     "endless header": (431, [b"GET / HTTP/1.1\r\nA: ", *[b"a" * 6000] * 3]),
