@@ -28,9 +28,12 @@ CORRECT_EVERY = 8
 # The win that steadies a measurement counts for this many auctions at most.
 STEADYING_AUCTIONS = 50.0
 # The sums reach back over these shares of the auctions seen and the auctions left, whichever is less.
-REACH_OF_SEEN = 0.06
+REACH_OF_SEEN = 0.03
 REACH_OF_LEFT = 0.1
+# To that is added this many auctions, or this share of the period's. Notices come late, and a reach shorter
+# than their delay would make the level swing.
 SHORTEST_REACH = 200.0
+SHORTEST_SHARE = 0.01
 # Spend that is off by this factor means that the market has changed, and each correction shortens the reach.
 UPHEAVAL = 2.0
 UPHEAVAL_FADE = 0.9
@@ -55,7 +58,7 @@ def dual(
     if memory[LEVEL] == 0 or memory[LAST_START] != state.start_ms or state.auctions <= memory[LAST_AUCTIONS]:
         if memory[LEVEL] >= max_bid:
             # The last period could not spend its money, so its sums say little about this one.
-            memory[AGE] = memory[AUCTIONS] = memory[EXPOSURE] = memory[SPEND] = 0.0
+            memory[AUCTIONS] = 0.0
         restart_count(state)
         correct(state, impressions, max_cpc, max_bid)
     elif state.auctions >= memory[LAST_AUCTIONS] + CORRECT_EVERY:
@@ -84,20 +87,24 @@ def measure(state: State) -> None:
         # The budget is cutting bids short, so spend says nothing about the market.
         return
     memory[AGE] += auctions
-    reach = min(REACH_OF_SEEN * memory[AGE], REACH_OF_LEFT * auctions_left(state)) + SHORTEST_REACH
-    kept = reach / (reach + auctions)
+    reach = min(REACH_OF_SEEN * memory[AGE], REACH_OF_LEFT * auctions_left(state)) + shortest_reach(state)
+    # The second term drops a first guess that rested on a wild forecast.
+    kept = min(reach / (reach + auctions), 2 * reach / memory[AUCTIONS])
     memory[SPEND] = memory[SPEND] * kept + max(spend, 0.0)
     weighted = auctions * richness(state)[0]
     memory[AUCTIONS] = memory[AUCTIONS] * kept + weighted
     memory[EXPOSURE] = memory[EXPOSURE] * kept + weighted * memory[LEVEL] * memory[LEVEL]
 
 
-def correct(state: State, impressions: float, max_cpc: float, max_bid: float) -> None:
-    memory = state.memory
-    left = auctions_left(state)
-    left = max(left - EARLY * (state.auctions + left), left / 2) * richness(state)[1]
-    affordable = max(float(state.budget_nanos - state.spent_nanos), 1.0) / MICROS_PER_CPM / left
+def shortest_reach(state: State) -> float:
+    return max(SHORTEST_REACH, SHORTEST_SHARE * (state.auctions + auctions_left(state)))
 
+
+def level_for(state: State, affordable: float) -> float:
+    """The level at which an auction costs this much on average."""
+    memory = state.memory
+    # Prices spread evenly from 0 to twice their mean would call for this.
+    guess = math.sqrt(4 * state.mean_price * affordable)
     if memory[AUCTIONS] > 0:
         # One average win is added to both sides, so that a few losses do not send the level soaring.
         win = min(STEADYING_AUCTIONS * affordable, state.mean_price)
@@ -105,9 +112,22 @@ def correct(state: State, impressions: float, max_cpc: float, max_bid: float) ->
         level = math.sqrt(shortfall * memory[EXPOSURE] / memory[AUCTIONS])
         if not 1 / UPHEAVAL < shortfall < UPHEAVAL:
             memory[AGE] *= UPHEAVAL_FADE
-    else:
-        # The first guess takes prices to be spread evenly from 0 to twice their mean.
-        level = math.sqrt(4 * state.mean_price * affordable)
+        # After a time with nothing to buy, the level is so high that starting again is the quickest way down.
+        if shortfall > 1 / UPHEAVAL or level < UPHEAVAL * guess:
+            return level
+    # The sums start as if the guess had been right for a while, which covers the wait for the first notices.
+    memory[AGE] = 0.0
+    memory[AUCTIONS] = shortest_reach(state)
+    memory[EXPOSURE] = memory[AUCTIONS] * guess * guess
+    memory[SPEND] = memory[AUCTIONS] * affordable
+    return guess
+
+
+def correct(state: State, impressions: float, max_cpc: float, max_bid: float) -> None:
+    memory = state.memory
+    left = auctions_left(state)
+    left = max(left - EARLY * (state.auctions + left), left / 2) * richness(state)[1]
+    level = level_for(state, max(float(state.budget_nanos - state.spent_nanos), 1.0) / MICROS_PER_CPM / left)
     level = min(level, max_bid if impressions else TOP_LEVEL * max_bid)
 
     if max_cpc > 0:

@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 from msgspec.structs import replace
 
+from bidder.arms import CampaignArms
 from bidder.history import History
 from exchange.clearing import Rules
 from exchange.openrtb.money import to_money, to_nanos
@@ -12,7 +13,7 @@ from replay.backtest.driver import Backtest
 from replay.driver import Stretch
 from replay.history import history_of, hourly_spend, sums_of
 from replay.logs.generator import synthetic_day
-from tests.replay.backtest.markets import even_day, plan_of, play_alone
+from tests.replay.backtest.markets import START_MS, even_day, plan_of, play_alone
 
 ROWS = 100_000
 
@@ -103,6 +104,22 @@ def test_recovers_when_a_rival_that_won_everything_leaves():
     outbid = pl.int_range(ROWS).is_between(0.4 * ROWS, 0.6 * ROWS)
     table = day.table.with_columns(price_micros=pl.when(outbid).then(10**9).otherwise("price_micros"))
     assert share_of_bound(table, day.pctr, day.history, 1 / 32) > 0.93
+
+
+def test_holds_steady_when_notices_come_half_a_percent_of_the_day_late():
+    day, lag = even_day(ROWS), ROWS // 200
+    cost = np.maximum(day.table["price_micros"].to_numpy(), day.table["floor_micros"].to_numpy())
+    runner = CampaignArms(plan_of("dual", 200, day.history).campaigns[0], day.history, 0).arm_for(START_MS, 0)
+    notices, left, expected_clicks = {}, to_nanos(200), 0
+    for number, (now, pctr, price) in enumerate(
+        zip(day.table["time_ms"], day.pctr.tolist(), cost.tolist(), strict=True)
+    ):
+        if number in notices:
+            runner.won(*notices.pop(number))
+        if (bid := runner.price(now, number, pctr, 0, left)) >= price:
+            notices[number + lag] = bid, price, pctr
+            left, expected_clicks = left - price, expected_clicks + pctr
+    assert expected_clicks > 0.98 * HindsightBound(day.pctr, cost).at(to_nanos(200))
 
 
 def test_a_day_with_no_budget_does_not_spoil_the_next():
