@@ -5,7 +5,7 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from bidder import eligibility
-from bidder.arms import ArmRunner, CampaignArms, Delta, prepare_arms
+from bidder.arms import ArmRunner, CampaignArms, Delta
 from bidder.bandits.creatives import CreativeChooser
 from bidder.budget.holds import Book, Stake
 from bidder.budget.ledger import Ledger, creatives_topic
@@ -44,7 +44,6 @@ class LiveCampaign:
         self.arms.replan(campaign, plan.history)
         self.settings, self._version = campaign, plan.version
         self.targeting = None if campaign.targeting == Targeting() else campaign.targeting
-        self._pricers = prepare_arms(campaign, plan.history)
         self._zone = ZoneInfo(campaign.timezone)
         is_sized = any(creative.width for creative in campaign.creatives)
         self._fitting_any_size = None if is_sized else tuple(range(len(campaign.creatives)))
@@ -152,7 +151,7 @@ class LiveCampaign:
             to_money(earlier + sum(planned)) if planned else None,
             {
                 name: ArmView(p.strategy.name, p.settings, paces.get(name, 1.0))
-                for name, p in self._pricers.items()
+                for name, p in self.arms.pricers.items()
             },
             {name: {"wins": t.wins, "clicks": t.clicks} for name, t in self._creative_tallies().items()},
         )

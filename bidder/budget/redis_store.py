@@ -28,8 +28,11 @@ class RedisStore:
                 retry=Retry(NoBackoff(), 0),
             )
             self._redis.ping()
-        except (redis.RedisError, ValueError, TypeError) as error:
+        except redis.RedisError as error:
             raise BankError(str(error)) from error
+        except (ValueError, TypeError):
+            # The library's message can quote a password.
+            raise BankError("its URL is malformed; write it like redis://HOST:6379/0") from None
         # Hosted services often withhold CONFIG.
         with suppress(redis.RedisError):
             config = self._redis.config_get("append*")

@@ -22,7 +22,7 @@ def under(prefix: str, counts: Counter[str]) -> dict[str, int]:
 def trouble_of(supervisor: Supervisor) -> str | None:
     if supervisor.bank_trouble is not None:
         return f"cut off from the bank: {supervisor.bank_trouble}"
-    if not any(worker.view and worker.view.bidding for worker in supervisor.workers.values()):
+    if not any(worker.is_bidding for worker in supervisor.workers.values()):
         return "no worker is bidding"
     return None
 

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from itertools import count
+from time import monotonic
 from typing import Self
 
 from msgspec import Struct
@@ -16,6 +17,9 @@ from bidder.serving import messages
 from bidder.serving.messages import Order, Reply, Reporting, Vitals, Welcome
 from bidder.settings import PASSWORD_VARIABLE, TOKEN_VARIABLE
 from exchange.openrtb.errors import InputError
+
+# A worker reports at least once a second, and answers each probe.
+SILENT_SECONDS = 3.0
 
 
 class WorkerGone(Exception):
@@ -40,6 +44,7 @@ class WorkerHandle:
         self._awaited: dict[int, asyncio.Future[Reply]] = {}
         self._settling: asyncio.Task[None] | None = None
         self._gone = False
+        self._heard_at = monotonic()
         # Ends once the process has, and its last report is in the bank.
         self.finished: asyncio.Task[None]
 
@@ -61,6 +66,10 @@ class WorkerHandle:
         handle.finished = asyncio.create_task(handle._listen(reader, settle))
         handle.send(welcome)
         return handle
+
+    @property
+    def is_bidding(self) -> bool:
+        return self.view is not None and self.view.bidding and monotonic() - self._heard_at < SILENT_SECONDS
 
     def send(self, message: Struct) -> None:
         if not self._gone and not self._writer.is_closing():
@@ -91,7 +100,7 @@ class WorkerHandle:
             while True:
                 (length,) = messages.LENGTH.unpack(await reader.readexactly(messages.LENGTH.size))
                 message = messages.decode_for_supervisor(await reader.readexactly(length))
-                self.vitals = message.vitals
+                self.vitals, self._heard_at = message.vitals, monotonic()
                 if isinstance(message, Reporting):
                     self._settling = asyncio.create_task(self._relay(settle(message.report)))
                     continue
