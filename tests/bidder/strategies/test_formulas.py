@@ -53,6 +53,11 @@ def test_pace_is_planned_spend_over_spend_and_is_clipped(spent, pace):
     assert bid(runner) == pytest.approx(50 * pace)
 
 
+def test_an_arm_that_never_wins_comes_to_bid_more():
+    runner = runner_of("paced-lin", ctr_coef=0)
+    assert [bid(runner) for _ in range(501)][-2:] == [50, 100]
+
+
 def test_planned_spend_follows_the_traffic_of_history():
     runner = runner_of("const", History(hourly=(1,) * 12 + (3,) * 12))
     bid(runner)
