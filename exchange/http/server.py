@@ -36,8 +36,8 @@ class Limits(NamedTuple):
     connections: int = 4096
     idle_seconds: float = 75.0
     request_seconds: float = 10.0
-    # How far the loop may fall behind before requests are marked `overloaded`.
-    lag_seconds: float = 0.025
+    # How long a backlog is served before requests are marked `overloaded`.
+    spell_seconds: float = 0.04
 
 
 class Service(Protocol):
@@ -86,6 +86,12 @@ class Server:
             listener.close()
         for connection in list(self.connections):
             connection.transport.close()
+
+    def is_shedding(self) -> bool:
+        """Under a flood the loop may not get to its timers for seconds. Shedding all that time would serve
+        nobody, so spells of serving and of shedding take turns.
+        """
+        return (monotonic() - self.ticked_at) // self.limits.spell_seconds % 2 == 1
 
     def _tick(self) -> None:
         self.ticked_at = now = monotonic()
@@ -213,11 +219,7 @@ class Connection(asyncio.Protocol):
             self._decompress()
         server = self._server
         server.requests_since_tick += 1
-        response = self._respond(
-            self,
-            server.requests_since_tick > _BUSY_REQUESTS
-            and monotonic() - server.ticked_at > _TICK_SECONDS + self._limits.lag_seconds,
-        )
+        response = self._respond(self, server.requests_since_tick > _BUSY_REQUESTS and server.is_shedding())
         if not parser.should_keep_alive():
             self._closing = True
             response = _with_header(response, b"connection: close")

@@ -44,7 +44,7 @@ def http(worker, *pieces):
     server = SimpleNamespace(
         service=worker.service, limits=Limits(), refusals=refusals, connections=set(), requests_since_tick=0
     )
-    server.ticked_at = 0
+    server.is_shedding = lambda: False
     connection = Connection(server)
     connection.connection_made(SimpleNamespace(write=written.append, write_eof=lambda: None))
     for piece in pieces:

@@ -3,6 +3,7 @@ import gzip
 import socket
 import time
 from contextlib import asynccontextmanager, closing
+from itertools import groupby
 
 import aiohttp
 import pytest
@@ -123,7 +124,7 @@ REFUSED = {
     "a tunnel": (400, [b"CONNECT bidder.example:443 HTTP/1.1\r\n\r\n"]),
     "brotli": (415, [post(b"x", b"Content-Encoding: br\r\n")]),
     "many headers": (431, [post(b"x", b"Some-Header: value\r\n" * 2000)]),
-    "endless header": (431, [b"GET / HTTP/1.1\r\nA: ", *[b"a" * 6000] * 3]),
+    "endless header": (431, [b"GET / HTTP/1.1\r\nA: ", *[b"a" * 15000] * 3]),
     "long URL": (431, [b"GET /%b HTTP/1.1\r\n\r\n" % (b"a" * 20_000)]),
     "not HTTP": (400, [b"\x16\x03\x01 hello"]),
     "two lengths": (400, [post(b"x", b"Content-Length: 2\r\n")]),
@@ -162,13 +163,14 @@ async def test_a_connection_past_the_limit_is_turned_away():
 
 
 @on_our_loop
-async def test_a_backlog_counts_as_overload_and_the_next_request_does_not():
+async def test_a_backlog_is_shed_in_spells_and_the_next_request_is_served():
     async with serving() as server:
-        await exchange(server, post(b"slow") * 600)
+        await exchange(server, post(b"slow") * 1500)
         await asyncio.sleep(0.05)
         await exchange(server, post(b"later"))
-    first, *_, last_of_burst, later = server.service.overloads
-    assert (first, last_of_burst, later) == (False, True, False)
+    *burst, later = server.service.overloads
+    assert [shed for shed, _ in groupby(burst)][:3] == [False, True, False]
+    assert not later
 
 
 def test_a_reason_cannot_add_a_header():
