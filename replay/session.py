@@ -74,10 +74,6 @@ class Session:
         self._count(stretch, self.records.add(stretch, outcomes))
         return outcomes
 
-    def play_all(self) -> None:
-        for stretch in self.market.stretches(self.market.scenario.laps):
-            self.play(stretch)
-
     def summary(self) -> dict[str, Any]:
         score = self.score
         reused = [f"The log was reused: it was played {score.laps} times."] if score.laps > 1 else []

@@ -35,6 +35,8 @@ OWN_TMAX_MS = 1000
 # Pacing cannot see the auctions in flight, so they stay a small part of the day.
 IN_FLIGHT_SHARE = 0.001
 UNPACED_IN_FLIGHT_SHARE = 0.02
+# A window shorter than this part of a day keeps fewer in flight.
+SHORT_WINDOWS_PER_DAY = 5
 MIN_IN_FLIGHT = 6
 MAX_IN_FLIGHT = 384
 # A foreign seat needs a connection for each auction in flight, and answers must not queue past `tmax`.
@@ -57,7 +59,6 @@ class LiveRun:
         self._foreign = {seat.name: seat.foreign for seat in scenario.seats if seat.foreign}
         usual_tmax_ms = FOREIGN_TMAX_MS if self._foreign else OWN_TMAX_MS
         self.tmax_ms = None if scenario.lockstep else scenario.tmax or usual_tmax_ms
-        self._in_flight = _in_flight(market)
         self._day: date | None = None
 
     def __enter__(self) -> Self:
@@ -102,7 +103,9 @@ class LiveRun:
         self._limit_foreign_seats(stretch)
         first_price = self.market.rules.first_price
         lots = lots_of(stretch.table, stretch.first_number, tmax_ms=self.tmax_ms, first_price=first_price)
-        playing = self.exchange.play(lots, in_flight=self._in_flight, speed=self.market.scenario.speed)
+        playing = self.exchange.play(
+            lots, in_flight=_in_flight(self.market, stretch), speed=self.market.scenario.speed
+        )
         return Outcomes(*self._loop.run(playing))
 
     def reconcile(self, summary: dict[str, Any]) -> dict[str, Any]:
@@ -156,7 +159,7 @@ class LiveRun:
                 books.spend_limit_nanos = books.spend_nanos + to_nanos(self.market.daily_budgets[name])
 
 
-def _in_flight(market: Market) -> int:
+def _in_flight(market: Market, stretch: Stretch) -> int:
     scenario = market.scenario
     if scenario.lockstep:
         return 1
@@ -164,4 +167,5 @@ def _in_flight(market: Market) -> int:
     share = IN_FLIGHT_SHARE if paced else UNPACED_IN_FLIGHT_SHARE
     pipelined = all(seat.foreign.pipelining for seat in scenario.seats if seat.foreign)
     most = MAX_IN_FLIGHT if pipelined else MAX_FOREIGN_IN_FLIGHT
-    return int(min(max(market.auctions / len(market.days) * share, MIN_IN_FLIGHT), most))
+    wanted = min(market.auctions / len(market.days), len(stretch) * SHORT_WINDOWS_PER_DAY) * share
+    return int(min(max(wanted, MIN_IN_FLIGHT), most))
