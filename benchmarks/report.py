@@ -15,7 +15,9 @@ def measure(scratch: Path) -> list[Figure]:
     log, day, week = (scratch / f"report-{name}" for name in ("log", "day", "week"))
     generate(log, days=2)
     _bidlab("backtest", log, "--out", day)
-    _bidlab("backtest", log, "--laps", 7, "--bidders", 2, "--out", week)
+    scenario = scratch / "report.toml"
+    scenario.write_text("laps = 7\nbidders = 2\n")
+    _bidlab("backtest", log, "--scenario", scenario, "--out", week)
 
     started = time.perf_counter()
     write_report(RunFolder(day))

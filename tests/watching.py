@@ -66,24 +66,22 @@ class Browser:
     """Fails a test whose page logs anything, or asks any other address for anything."""
 
     def __init__(self, chromium):
-        self.page = chromium.new_page()
-        self.complaints = []
-        self.page.on("console", lambda message: self.complaints.append(message.text))
-        self.page.on("pageerror", lambda error: self.complaints.append(str(error)))
-        self.page.on("request", self._check_request)
+        self._context = chromium.new_context()
 
-    def open(self, address):
-        self._address = address if isinstance(address, str) else address.resolve().as_uri()
-        self.page.goto(self._address)
-        self.page.wait_for_function(
-            "[...document.querySelectorAll('.chart')].every(c => c.querySelector('svg'))"
-        )
-        assert not self.complaints
+    def open(self, target):
+        """A URL or a file. The page before it is closed."""
+        for page in self._context.pages:
+            page.close()
+        address = target if isinstance(target, str) else target.resolve().as_uri()
+        self.page = page = self._context.new_page()
+        self.complaints = complaints = []
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("pageerror", lambda error: complaints.append(str(error)))
+        page.on("request", lambda request: request.url.startswith(address) or complaints.append(request.url))
+        page.goto(address)
+        page.wait_for_function("[...document.querySelectorAll('.chart')].every(c => c.querySelector('svg'))")
+        assert not complaints, complaints
         return self
-
-    def _check_request(self, request):
-        if not request.url.startswith(self._address):
-            self.complaints.append(request.url)
 
     def texts(self, selector):
         return self.page.locator(selector).all_text_contents()

@@ -136,7 +136,7 @@ def _search(steps: Sequence[Summary]) -> list[Chart | Table]:
         ]
         for number, step in enumerate(steps, 1)
     ]
-    chart = Chart("The search", "Each rate tried.", traces, axis("Requests a second"), log_axis("p99, ms"))
+    chart = Chart("The search", "Each rate tried.", traces, axis("Requests a second"), axis("p99, ms"))
     return [chart, Table("Rates tried", columns, rows)]
 
 

@@ -18,7 +18,19 @@ from replay.report.charts import (
 )
 from replay.report.page import Page, Section
 from replay.report.seats import notes_of, seat_sections
-from replay.report.tables import CHANGE, COUNT, MONEY, NUMBER, SHARE, TEXT, Cell, Table, counted, shown
+from replay.report.tables import (
+    CHANGE,
+    COUNT,
+    MONEY,
+    NUMBER,
+    SHARE,
+    TEXT,
+    Cell,
+    Table,
+    counted,
+    interval,
+    shown,
+)
 from replay.run_folder import RunFolder
 
 Part = Mapping[str, Any]
@@ -36,7 +48,7 @@ def tuning_page(folder: RunFolder) -> Page:
         for trial in summary["trials"]
         if trial["status"] == "failed"
     ]
-    results = _frontier(summary, trials) if "pareto" in summary else _recommendation(summary)
+    results = _frontier(summary, trials) if "pareto" in summary else _best_setting(summary)
     search = [_progress_chart(summary["goal"], trials), _effects_chart(trials), _arm_table(summary, trials)]
     sections = [
         Section("", results),
@@ -68,22 +80,22 @@ def _figures(summary: Part, trials: Sequence[Part]) -> dict[str, str]:
         "Arms played": shown(sum(len(trial["arms"]) for trial in trials), COUNT),
         "Warm-start trials": shown(summary["warm_start_trials"], COUNT),
     }
-    for key, label in (("lift", "Lift over the control"), ("observed_lift", "Lift in observed clicks")):
+    for key, label in (("lift", "Lift, 95% interval"), ("observed_lift", "In observed clicks")):
         if lift := (summary.get("confirmation") or {}).get(key):
-            figures[f"{label} ({lift['low']:+.1%} to {lift['high']:+.1%})"] = shown(lift["mean"], CHANGE)
+            figures[label] = shown(interval(lift["low"], lift["high"], "+.0%"), TEXT)
     return figures
 
 
-def _recommendation(summary: Part) -> list[Chart | Table]:
+def _best_setting(summary: Part) -> list[Chart | Table]:
     if not summary.get("best"):
         return []
     best, control = summary["best"]["parameters"], summary["control"]["parameters"]
     columns = [
         ("Parameter", TEXT),
-        *((name, NUMBER) for name in ("Recommended", "Control", "Searched from", "To")),
+        *((name, NUMBER) for name in ("Best", "Control", "Searched from", "To")),
     ]
     rows = [[name, best.get(name), control.get(name), *bounds] for name, bounds in summary["search"].items()]
-    return [Table("Recommended settings", columns, rows)]
+    return [Table("The best setting found", columns, rows)]
 
 
 def _frontier(summary: Part, trials: Sequence[Part]) -> list[Chart | Table]:
@@ -208,7 +220,7 @@ def _slice_charts(summary: Part) -> list[Chart]:
         low, mean, high = ([step["mean"] + errors * step["sem"] for step in steps] for errors in (-2, 0, 2))
         traces = [band("model", values, low, high, colour(0)), line("model", values, mean, colour(0))]
         if name in best:
-            traces.append(guide("recommended", [best[name]] * 2, [min(ends), max(ends)], colour(1)))
+            traces.append(guide("best", [best[name]] * 2, [min(ends), max(ends)], colour(1)))
         # One scale for all, so that a parameter that matters little looks flat.
         goal = axis(summary["goal"], range=[min(ends), max(ends)])
         charts.append(Chart(name, caption, traces, axis(name, rangemode="normal"), goal, height=220))

@@ -103,7 +103,12 @@ def _charts(history: History, seats: Sequence[str]) -> list[Chart]:
         ("Spend against plan", "Dashed lines are plans. Both start again each day.", spend, axis()),
         ("Clicks", "Since the start.", traces(lambda seat: seat.clicks), axis()),
         ("Win rate", "Of the latest auctions.", traces(lambda seat: seat.win_rate), axis(tickformat=".0%")),
-        ("Latency p99", "Of the latest answers.", traces(lambda seat: _in_ms(seat.p99_seconds)), axis("ms")),
+        (
+            "Latency p99",
+            "Of the latest answers, estimated from histogram buckets.",
+            traces(lambda seat: _in_ms(seat.p99_seconds)),
+            axis("ms"),
+        ),
     ]
     clock = axis(ticksuffix=" s")
     return [Chart(title, caption, drawn, clock, y, height=200) for title, caption, drawn, y in charts]

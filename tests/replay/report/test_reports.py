@@ -112,6 +112,14 @@ def test_a_seat_that_never_bids_has_a_report(browser, synthetic_log, tmp_path):
     assert "won 0 clicks for 0.00" in browser.open(tmp_path / "report.html").texts("h1")[0]
 
 
+def test_days_that_the_log_lacks_are_left_out_of_the_clock(browser, synthetic_log, tmp_path):
+    outer_days = synthetic_log.glob("*.2013060[68].*")
+    command(tmp_path, "backtest", *outer_days, "--strategy", "const")
+    ticks = " ".join(browser.open(tmp_path / "report.html").texts("figure:nth-of-type(1) .xtick"))
+    assert "Jun 8" in ticks
+    assert "Jun 7" not in ticks
+
+
 def test_strategies_are_shown_at_each_budget(browser, synthetic_log, tmp_path):
     strategies = ["--strategy", "const", "--strategy", "dual"]
     summary = command(tmp_path, "compare", synthetic_log, *strategies, "--budget", "10%", "--budget", "20%")
