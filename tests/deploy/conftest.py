@@ -46,10 +46,10 @@ def compose_services():
     """The services as Compose itself reads them, given values for the file's variables."""
     if shutil.which("docker-compose"):
         compose = ["docker-compose"]
-    elif shutil.which("docker"):
+    elif shutil.which("docker") and not subprocess.run(["docker", "compose", "version"]).returncode:
         compose = ["docker", "compose"]
     else:
-        pytest.skip("neither docker-compose nor docker is on PATH")
+        pytest.skip("neither docker-compose nor the compose plugin of docker is on PATH")
 
     def read(**variables):
         argv = [*compose, "--file", DEPLOY / "compose.yaml", "config", "--format", "json"]
