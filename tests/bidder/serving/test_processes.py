@@ -282,3 +282,13 @@ def test_a_port_in_use_is_named(pair):
     port = urlsplit(pair.bid_url).port
     with pytest.raises(InputError, match=f"cannot listen on 127.0.0.1:{port}"):
         start_bidder(BidderSettings(port=port))
+
+
+def test_a_seat_takes_the_strategy_file_and_notice_url_that_it_was_started_with(tmp_path):
+    (tmp_path / "mine.py").write_text("def bid(pctr, state): return 7")
+    strategy = f"{tmp_path}/mine.py:bid"
+    with seat(strategy_files=(strategy,), notice_url="https://bidder.example:{port}") as bidder:
+        assert fetch(f"{bidder.admin_url}/plan", arms(strategy=strategy), "PUT", bidder.token)[0] == 200
+        bid = bid_at(bidder.bid_url)
+    assert bid["price"] == 7
+    assert bid["burl"].startswith(f"https://bidder.example:{urlsplit(bidder.bid_url).port}/win/")
