@@ -15,13 +15,13 @@ from msgspec import msgpack
 
 from bidder.budget.bank import Bank
 from bidder.budget.ledger import Outcome
-from bidder.budget.pacing import DAY_MS
 from bidder.budget.reports import Report
 from bidder.budget.stores import Store
 from bidder.decide import decide
 from bidder.plan import Arm, Campaign, Plan
 from bidder.seat import Seat
 from bidder.settings import BidderSettings
+from exchange.openrtb.clock import DAY_MS
 from exchange.openrtb.money import to_micros, to_nanos
 
 HOLD_SECONDS = 6.0

@@ -9,11 +9,11 @@ from bidder.arms import ArmRunner, CampaignArms, Delta
 from bidder.bandits.creatives import CreativeChooser
 from bidder.budget.holds import Book, Stake
 from bidder.budget.ledger import Ledger, creatives_topic
-from bidder.budget.pacing import DAY_MS
 from bidder.budget.purse import Purse
 from bidder.budget.reports import Account, Tally, Topics, sum_by_name
 from bidder.plan import Campaign, Plan, Targeting
 from bidder.status import ArmView, CampaignView
+from exchange.openrtb.clock import DAY_MS
 from exchange.openrtb.money import to_money, to_nanos
 from exchange.openrtb.request import Banner, BidRequest, Imp
 

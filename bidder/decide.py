@@ -5,9 +5,10 @@ from msgspec import MsgspecError
 from bidder import answers, eligibility
 from bidder.budget.holds import Book
 from bidder.campaign import LiveCampaign
-from bidder.eligibility import FIRST_PRICE, OUT_OF_REACH, Terms
+from bidder.eligibility import OUT_OF_REACH, Terms
 from bidder.no_bids import NoBid
 from bidder.seat import Seat
+from exchange.openrtb.codes import FIRST_PRICE
 from exchange.openrtb.errors import InputError
 from exchange.openrtb.money import NO_BID
 from exchange.openrtb.request import Banner, BidRequest, Imp, decode_request

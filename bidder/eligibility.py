@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from bidder.no_bids import NoBid
 from bidder.plan import Campaign, Creative, Targeting
+from exchange.openrtb.clock import HOUR_MS
+from exchange.openrtb.codes import FIRST_PRICE
 from exchange.openrtb.money import MAX_CPM, MICROS_PER_CPM
 from exchange.openrtb.request import Banner, BidRequest, Deal, Imp, Pmp
 
-FIRST_PRICE = 1
 # Above any bid, for a floor that is too high or in a currency that we have no rate for.
 OUT_OF_REACH = 2 * MAX_CPM * MICROS_PER_CPM
-_HOUR_MS = 3_600_000
 
 
 class Terms(NamedTuple):
@@ -66,7 +66,7 @@ def miss_of(targeting: Targeting, request: BidRequest, local_ms: int) -> NoBid |
         (targeting.domains and not _within(domain, targeting.domains))
         or (targeting.regions and str(region) not in targeting.regions)
         or (targeting.exchanges and str(request.ext and request.ext.ad_exchange) not in targeting.exchanges)
-        or (targeting.hours and local_ms // _HOUR_MS % 24 not in targeting.hours)
+        or (targeting.hours and local_ms // HOUR_MS % 24 not in targeting.hours)
     )
     return NoBid.targeting if missed else None
 

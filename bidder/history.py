@@ -4,9 +4,9 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from exchange.openrtb.clock import HOURS
 from exchange.openrtb.money import MAX_CPM
 
-HOURS = 24
 # iPinYou's prices are whole numbers up to this CPM.
 TOP_PRICE = 300
 

@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from exchange.books import Books
 from exchange.clearing import NO_WINNER, Rules, clear
 from exchange.lot import Lot
-from exchange.openrtb.codes import Loss
-from exchange.openrtb.judge import FIXED_PRICE
+from exchange.openrtb.codes import FIRST_PRICE, FIXED_PRICE, Loss
 from exchange.openrtb.money import UNLIMITED_NANOS
 from exchange.openrtb.offer import Offer
 
@@ -66,7 +65,7 @@ def _sell(offers: list[Offer], contenders: list[Offer], lot: Lot, rules: Rules, 
     if position != NO_WINNER:
         winner = contenders[position]
         floor = winner.floor_micros
-        if winner.at == 1:
+        if winner.at == FIRST_PRICE:
             paid = winner.price_micros
         elif winner.at == FIXED_PRICE or floor > paid:
             paid = floor

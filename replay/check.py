@@ -16,7 +16,7 @@ from exchange.http.client import Reply
 from exchange.http.loop import run
 from exchange.openrtb.errors import InputError
 from exchange.openrtb.request import decode_request
-from replay.report.build import write_report
+from replay.parquet import write_parquet
 from replay.run_folder import RunFolder
 
 PAIRS = "pairs"
@@ -24,8 +24,8 @@ PAIRS = "pairs"
 
 def run_check(
     endpoint: Endpoint, *, tmax_ms: int, request_file: Path | None, strict: bool, out: Path | None
-) -> dict[str, Any]:
-    """Returns the summary. With `strict`, a broken "should" fails too."""
+) -> tuple[RunFolder, dict[str, Any]]:
+    """Returns the folder and the summary. With `strict`, a broken "should" fails too."""
     own_request = _read_request(request_file) if request_file else None
     url = public_url(endpoint.urls[0])
     # Header values are often secrets, so only their names are kept.
@@ -35,7 +35,7 @@ def run_check(
     findings = run(check(endpoint, tmax_ms=tmax_ms, own_request=own_request))
     seconds = time.perf_counter() - started
 
-    _records(findings).write_parquet(folder.records / "probes.parquet")
+    write_parquet(_records(findings), folder.records / "probes.parquet")
     failures, warnings = (
         [_save(finding, findings, folder) for finding in findings.of_strength(must=must)]
         for must in (True, False)
@@ -47,22 +47,18 @@ def run_check(
     if strict and warnings:
         failures, warnings = failures + warnings, []
         verdict = "failed" if verdict == "passed" else verdict
-    summary = folder.write_summary(
-        {
-            "url": url,
-            "passed": verdict == "passed",
-            "verdict": verdict,
-            "failures": failures,
-            "warnings": warnings,
-            "skipped": findings.skipped,
-            "requests": len(findings.answers),
-            "bids": sum(len(answer.offers) for answer in findings.answers),
-            "seconds": seconds,
-            "synthetic": True,
-        }
-    )
-    write_report(folder)
-    return summary
+    return folder, {
+        "url": url,
+        "passed": verdict == "passed",
+        "verdict": verdict,
+        "failures": failures,
+        "warnings": warnings,
+        "skipped": findings.skipped,
+        "requests": len(findings.answers),
+        "bids": sum(len(answer.offers) for answer in findings.answers),
+        "seconds": seconds,
+        "synthetic": True,
+    }
 
 
 def _read_request(file: Path) -> Json:

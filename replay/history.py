@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from bidder.budget.pacing import HOUR_MS
-from bidder.history import HOURS, TOP_PRICE, Count, History
+from bidder.history import TOP_PRICE, Count, History
+from exchange.openrtb.clock import HOUR_MS, HOURS
 from exchange.openrtb.errors import InputError
 from exchange.openrtb.money import MICROS_PER_CPM
 

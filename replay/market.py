@@ -21,13 +21,13 @@ from bidder.plan import Arm, Campaign, Plan
 from bidder.strategies.registry import find_strategy
 from bidder.strategies.strategy import Strategy
 from exchange.clearing import Rules
+from exchange.openrtb.clock import DAY_MS
 from exchange.openrtb.draws import stream_of
 from exchange.openrtb.errors import InputError
 from exchange.openrtb.money import to_money
 from replay.driver import Stretch
 from replay.history import hourly_spend
 from replay.logs.log import Log, open_log
-from replay.logs.table import DAY_MS
 from replay.past import Past
 from replay.scenario import Scenario, Seat, daily_budget
 

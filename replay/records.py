@@ -7,6 +7,7 @@ import polars as pl
 
 from exchange.openrtb.money import NO_BID
 from replay.driver import Outcomes, Stretch
+from replay.parquet import write_parquet
 
 
 class Records:
@@ -22,19 +23,17 @@ class Records:
         if self._folder is None:
             self._frames.append(frame)
         else:
-            partial = self._folder / ".partial"
-            frame.write_parquet(partial, compression="lz4", statistics=False)
-            partial.replace(self._folder / f"{stretch.first_number:012d}.parquet")
+            write_parquet(frame, self._folder / f"{stretch.first_number:012d}.parquet")
         return frame
 
     def table(self) -> pl.LazyFrame:
         if self._folder is None:
             return pl.concat(self._frames).lazy()
-        return pl.scan_parquet(sorted(self._folder.glob("*.parquet")), glob=False)
+        return pl.scan_parquet(sorted(self._folder.glob("[!.]*.parquet")), glob=False)
 
     def forget_from(self, number: int) -> None:
         """Drops the stretches that a resumed run is about to play again."""
-        for file in self._folder.glob("*.parquet") if self._folder else ():
+        for file in self._folder.glob("[!.]*.parquet") if self._folder else ():
             if int(file.stem) >= number:
                 file.unlink()
 

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import msgspec
 
+from bidder.files import replacing
 from exchange.openrtb.errors import InputError
 
 FORMAT = 1
@@ -49,9 +50,8 @@ class RunFolder:
         return stored
 
     def _write(self, name: str, content: object) -> None:
-        partial = self.path / f".{name}.partial"
-        partial.write_bytes(msgspec.json.format(msgspec.json.encode(content, enc_hook=os.fspath)) + b"\n")
-        partial.replace(self.path / name)
+        with replacing(self.path / name) as partial:
+            partial.write_bytes(msgspec.json.format(msgspec.json.encode(content, enc_hook=os.fspath)) + b"\n")
 
     def _read(self, name: str) -> dict[str, Any]:
         file = self.path / name

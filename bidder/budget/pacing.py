@@ -3,12 +3,10 @@
 `advance`, `auctions_left` and `richness` are part of the kernel: the backtest compiles them.
 """
 
-from bidder.history import HOURS
 from bidder.strategies.state import CURVE_STEPS, State, even_curve
+from exchange.openrtb.clock import DAY_MS, HOUR_MS
 from exchange.openrtb.money import UNLIMITED_NANOS
 
-HOUR_MS = 3_600_000
-DAY_MS = HOURS * HOUR_MS
 LAST_POSITION = CURVE_STEPS - 1e-9
 LOWEST_PACE = 0.5
 HIGHEST_PACE = 2.0

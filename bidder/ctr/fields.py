@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, TypeVar
 
+from exchange.openrtb.clock import HOUR_MS
 from exchange.openrtb.request import BidRequest, Device, Geo, Imp, ImpExt, Text
 
 if TYPE_CHECKING:
@@ -24,13 +25,12 @@ FIELDS = (
     "user_agent",
     "tags",
 )
-MS_PER_HOUR = 3_600_000
 SIZE_BASE = 100_000
 NO_DEVICE, NO_GEO, NO_IMP_EXT = Device(), Geo(), ImpExt()
 
 
 def hour_of(local_ms: Whole) -> Whole:
-    return local_ms // MS_PER_HOUR % 24
+    return local_ms // HOUR_MS % 24
 
 
 def size_of(width: Whole, height: Whole) -> Whole:

@@ -12,6 +12,7 @@ from bidder.ctr.features import Feature, features_with
 from bidder.ctr.fields import FIELDS, FieldValue, fields_of
 from bidder.ctr.model_file import CODE_COLUMNS, UNSEEN, ModelFile
 from bidder.ctr.trees import RowNumbers, leaves_of, masks_of, request_scorer, score_many
+from bidder.files import replacing
 from exchange.openrtb.errors import InputError
 from exchange.openrtb.request import BidRequest, Imp
 
@@ -111,7 +112,5 @@ class Model:
 
     def save(self, path: str | Path) -> None:
         """A reader finds the old file or the new one, never a part."""
-        target = Path(path)
-        partial = target.with_name(f".{target.name}.partial")
-        partial.write_bytes(self.to_bytes())
-        partial.replace(target)
+        with replacing(Path(path)) as partial:
+            partial.write_bytes(self.to_bytes())

@@ -4,7 +4,6 @@ from functools import lru_cache
 from math import isnan
 from typing import Any
 
-from bidder.budget.pacing import DAY_MS
 from bidder.history import History
 from bidder.strategies import formulas, rlb
 from bidder.strategies.dual import dual
@@ -12,6 +11,7 @@ from bidder.strategies.outside import from_entry_point, from_file, from_function
 from bidder.strategies.runner import ArmRunner, Pricer
 from bidder.strategies.state import State
 from bidder.strategies.strategy import Strategy
+from exchange.openrtb.clock import DAY_MS
 from exchange.openrtb.errors import InputError
 from exchange.openrtb.money import to_nanos
 

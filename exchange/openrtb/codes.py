@@ -1,6 +1,9 @@
-"""OpenRTB's code lists: why a bidder did not bid, and why a bid lost."""
+"""OpenRTB's code lists: auction types, why a bidder did not bid, and why a bid lost."""
 
 from enum import IntEnum
+
+# The values of `at`. The last is for deals only. They are plain numbers, since every bid compares them.
+FIRST_PRICE, SECOND_PRICE, FIXED_PRICE = 1, 2, 3
 
 
 class NoBid(IntEnum):

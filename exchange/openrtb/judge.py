@@ -13,7 +13,6 @@ from exchange.openrtb.restrictions import blocklist_breach, creative_breach
 from exchange.openrtb.rules import Breach
 
 MAX_BIDS = 1000
-FIXED_PRICE = 3
 
 
 def judge(request_body: bytes, body: bytes) -> tuple[Sequence[Offer], Breach | None]:

@@ -31,13 +31,13 @@ from bidder.strategies.registry import BUILT_IN
 from bidder.strategies.runner import Pricer
 from bidder.strategies.strategy import Strategy
 from exchange import clearing
-from exchange.openrtb import draws, money
+from exchange.openrtb import clock, draws, money
 from exchange.openrtb.errors import InputError
 from replay.backtest import loop
 
 # numba may compile any function of these modules, and takes constants from those too.
 KERNEL_MODULES = (pacing, kernel, formulas, dual, rlb, arms, clearing, draws, loop)
-CONSTANT_MODULES = (state, history, money)
+CONSTANT_MODULES = (state, history, clock, money)
 
 
 def _dtype_of(example: Any) -> np.dtype[np.void]:

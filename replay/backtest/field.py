@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from bidder.budget.pacing import DAY_MS, HOUR_MS, days_between
-from bidder.history import HOURS
+from bidder.budget.pacing import days_between
 from bidder.plan import Arm, Campaign, Plan
 from exchange.clearing import NO_WINNER
+from exchange.openrtb.clock import DAY_MS, HOUR_MS, HOURS
 from exchange.openrtb.money import NO_BID, to_money, to_nanos
 from replay.backtest.bound import HindsightBound
 from replay.backtest.driver import Backtest

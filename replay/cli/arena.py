@@ -27,7 +27,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from replay.games.settings import CLASSIC_PLAYERS, ArenaSettings, settings_from
+    from replay.cli.flag_settings import settings_from
+    from replay.games.settings import CLASSIC_PLAYERS, ArenaSettings
 
     settings = settings_from(
         vars(args) | ({"players": CLASSIC_PLAYERS} if args.classic else {}), ArenaSettings

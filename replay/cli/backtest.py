@@ -2,11 +2,12 @@
 
 from argparse import ArgumentParser, Namespace
 
-from replay.cli.flags import add_scenario_flags, scenario_from
+from replay.cli.flags import add_laps_flag, add_scenario_flags, scenario_from
 
 
 def configure(parser: ArgumentParser) -> None:
     add_scenario_flags(parser)
+    add_laps_flag(parser)
     add_rule_flags(parser)
 
 

@@ -56,7 +56,8 @@ def run(args: Namespace) -> int:
 
 
 def _compare(args: Namespace) -> int:
-    from replay.games.settings import BanditSettings, settings_from
+    from replay.cli.flag_settings import settings_from
+    from replay.games.settings import BanditSettings
 
     settings = settings_from(vars(args), BanditSettings)
 
@@ -95,8 +96,9 @@ def _show(summary: Mapping[str, Any]) -> None:
 
 def _steer(args: Namespace) -> int:
     from exchange.http import loop
+    from replay.cli.flag_settings import settings_from
     from replay.cli.output import print_json, print_table
-    from replay.games.settings import BanditSettings, settings_from
+    from replay.games.settings import BanditSettings
     from replay.games.steered_bidder import steer_bidder
 
     result = loop.run(steer_bidder(args.bidder, args.campaign, settings_from(vars(args), BanditSettings)))

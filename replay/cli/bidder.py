@@ -57,25 +57,20 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     import asyncio
 
-    import msgspec
+    from msgspec.structs import replace
 
     from bidder.serving.serve import serve
     from bidder.settings import TOKEN_VARIABLE, BidderSettings
+    from replay.cli.flag_settings import settings_from
 
-    flags = vars(args) | {
-        "admin_port": (args.port and args.port + 1) if args.admin_port is None else args.admin_port,
-        "hold_seconds": args.hold,
-        "drain_seconds": args.drain,
-        "strategy_files": args.allow_strategy,
-        "plan": None,
-    }
-    given = {key: flags[key] for key in BidderSettings.__struct_fields__ if flags.get(key) is not None}
-    try:
-        settings = msgspec.convert(given | {"bank": args.bank or None}, BidderSettings)
-    except msgspec.ValidationError as error:
-        problem, _, field = str(error).partition(" - at `$.")
-        flag = field.strip("`").removesuffix("_seconds").replace("_", "-")
-        raise InputError(f"--{flag}: {problem}; see `bidlab bidder --help`") from None
+    admin_port = (args.port and args.port + 1) if args.admin_port is None else args.admin_port
+    settings = settings_from(
+        vars(args) | {"admin_port": admin_port, "plan": None},
+        BidderSettings,
+        hold_seconds="hold",
+        drain_seconds="drain",
+        strategy_files="allow_strategy",
+    )
     token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
 
     def announce(addresses: Addresses) -> None:
@@ -83,7 +78,7 @@ def run(args: Namespace) -> int:
         api = "the admin API" if token else f"no admin API, since {TOKEN_VARIABLE} is not set"
         log.info("%s has /metrics, /healthz and %s.", addresses.admin_url, api)
 
-    asyncio.run(serve(msgspec.structs.replace(settings, plan=_plan(args)), token, announce))
+    asyncio.run(serve(replace(settings, plan=_plan(args), bank=args.bank or None), token, announce))
     return 0
 
 

@@ -1,12 +1,13 @@
 """`bidlab check`: test any bidder against the OpenRTB rules."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from exchange.openrtb.errors import InputError
 from replay.cli.endpoint_flags import endpoint_from, header
-from replay.cli.output import print_json, results
+from replay.cli.output import results
 
 MAX_TMAX_MS = 10_000
 
@@ -35,18 +36,16 @@ def run(args: Namespace) -> int:
     endpoint = endpoint_from(args.url, args)
 
     from replay.check import run_check
+    from replay.cli.closing import finish
 
-    summary = run_check(
+    folder, summary = run_check(
         endpoint, tmax_ms=args.tmax, request_file=args.request, strict=args.strict, out=args.out
     )
-    if args.json:
-        print_json(summary)
-    else:
-        _show(summary)
+    finish(folder, summary, _show, as_json=args.json)
     return 0 if summary["passed"] else 1
 
 
-def _show(summary: dict[str, Any]) -> None:
+def _show(summary: Mapping[str, Any]) -> None:
     def line(text: str, style: str | None = None) -> None:
         results.print(text, style=style, soft_wrap=True)
 
@@ -65,4 +64,3 @@ def _show(summary: dict[str, Any]) -> None:
         line(f"Not tested: {reason}")
     counts = f"{summary['requests']} synthetic requests drew {summary['bids']} bids"
     line(f"{summary['verdict'].capitalize()}: {summary['url']}; {counts}.", "bold")
-    line(f"Report: {Path(summary['folder'], 'report.html')}")

@@ -61,6 +61,7 @@ def run(args: Namespace) -> int:
     from replay.backtest.comparison import Comparison, table_of
     from replay.cli.closing import finish
     from replay.cli.output import messages, progress_bar
+    from replay.parquet import write_parquet
     from replay.run_folder import RunFolder
 
     if args.csv and (args.csv.exists() or not args.csv.parent.is_dir()):
@@ -74,7 +75,7 @@ def run(args: Namespace) -> int:
         summary = comparison.play(progress)
 
     table = table_of(summary["rows"])
-    table.write_parquet(folder.records / "rows.parquet")
+    write_parquet(table, folder.records / "rows.parquet")
     for path in filter(None, (folder.path / "comparison.csv", args.csv)):
         write_csv(table, path)
     finish(folder, summary, print_rows, as_json=args.json)

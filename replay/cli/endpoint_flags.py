@@ -5,8 +5,6 @@ from __future__ import annotations
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import TYPE_CHECKING
 
-from exchange.openrtb.errors import InputError
-
 if TYPE_CHECKING:
     from exchange.endpoint import Endpoint
 
@@ -32,24 +30,8 @@ def add_endpoint_flags(parser: ArgumentParser) -> None:
 
 
 def endpoint_from(url: str, args: Namespace) -> Endpoint:
-    import msgspec
-
     from exchange.endpoint import Endpoint
+    from replay.cli.flag_settings import settings_from
 
-    fields = {
-        name: getattr(args, name) for name in ("gzip", "currency", "price_scale", "connections", "pipelining")
-    }
-    fields |= {"url": url, "headers": dict(args.header or ()), "notice_hosts": args.notice_host}
-    try:
-        return msgspec.convert({name: value for name, value in fields.items() if value is not None}, Endpoint)
-    except msgspec.ValidationError as error:
-        raise as_flag_error(error) from None
-
-
-def as_flag_error(error: Exception) -> InputError:
-    """Turns msgspec's complaint about a field into one about the flag of the same name."""
-    problem, _, field = str(error).partition(" - at `$.")
-    flag = field.rstrip("`").replace("_", "-")
-    return InputError(
-        f"--{flag}: {problem.replace('`', '').replace('Expected', 'expected')}" if flag else problem
-    )
+    flags = vars(args) | {"url": url, "headers": dict(args.header or ())}
+    return settings_from(flags, Endpoint, notice_hosts="notice_host")

@@ -3,13 +3,11 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from exchange.openrtb.errors import InputError
-from replay.cli.endpoint_flags import add_endpoint_flags, as_flag_error, endpoint_from
+from replay.cli.endpoint_flags import add_endpoint_flags, endpoint_from
 from replay.cli.flags import add_output_flags, column_map
-
-Settings = TypeVar("Settings")
 
 
 def share(text: str) -> float:
@@ -70,19 +68,20 @@ def run(args: Namespace) -> int:
     from exchange.http.address import public_url, split_url
     from exchange.load.verdict import Thresholds
     from replay.cli.closing import finish
+    from replay.cli.flag_settings import settings_from
     from replay.load.merge import copy_records, merged_summary
     from replay.load.run import LoadTest
     from replay.load.settings import LoadSettings
     from replay.run_folder import RunFolder
 
-    thresholds = _from_flags(args, Thresholds)
+    thresholds = settings_from(vars(args), Thresholds)
     if args.merge:
         shards = [RunFolder(path) for path in args.merge]
         summary = merged_summary(shards, thresholds)
         folder = RunFolder.create(args.out, "load", {"merge": args.merge, **asdict(thresholds)})
         copy_records(shards, folder.records)
     else:
-        settings = _from_flags(args, LoadSettings)
+        settings = settings_from(vars(args), LoadSettings)
         endpoint = endpoint_from(args.url, args)
         split_url(settings.ready_url or args.url)
         test = LoadTest(endpoint, settings, thresholds, fit_connections=args.connections is None)
@@ -94,15 +93,6 @@ def run(args: Namespace) -> int:
         summary = test.run(folder.records)
     finish(folder, summary, _show, as_json=args.json)
     return 0 if summary["passed"] else 1
-
-
-def _from_flags(args: Namespace, kind: type[Settings]) -> Settings:
-    import msgspec
-
-    try:
-        return msgspec.convert({name: value for name, value in vars(args).items() if value is not None}, kind)
-    except msgspec.ValidationError as error:
-        raise as_flag_error(error) from None
 
 
 def _show(summary: Mapping[str, Any]) -> None:

@@ -11,6 +11,7 @@ from replay.games.arena import LocalTable, Table, play_game
 from replay.games.roster import Entry, entries_of
 from replay.games.settings import ArenaSettings, BanditSettings
 from replay.games.standings import Standings, rounds_table
+from replay.parquet import write_parquet
 from replay.run_folder import RunFolder
 
 Progress = Callable[[float], None]
@@ -31,10 +32,10 @@ def run_arena(
         for index in range(settings.games):
             game = play_game(table, len(entries), settings, settings.seed + index)
             standings.add(game)
-            rounds_table(game, index, names).write_parquet(rounds / f"game-{index:04}.parquet")
+            write_parquet(rounds_table(game, index, names), rounds / f"game-{index:04}.parquet")
             progress(index + 1)
         seconds = time.perf_counter() - started
-    standings.records().write_parquet(folder.records / "balances.parquet")
+    write_parquet(standings.records(), folder.records / "balances.parquet")
     shown = {name: getattr(settings, name) for name in ("users", "rounds", "games", "seed", "http")}
     return folder, shown | {"seconds": seconds, "synthetic": True, "players": standings.players()}
 
@@ -58,7 +59,7 @@ def run_bandits(
     players: list[dict[str, Any]] = []
     for policy in settings.policy:
         course = bandit_game.play(settings, policy)
-        course.records().write_parquet(folder.records / f"{policy}.parquet")
+        write_parquet(course.records(), folder.records / f"{policy}.parquet")
         players.append(course.summary())
         progress(len(players))
     courses = zip(

@@ -1,14 +1,11 @@
 """The settings of both games, and their limits."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated
 
-import msgspec
 from msgspec import Meta, Struct
 
 from bidder.bandits.policies import UCB_WEIGHT
 from bidder.plan import CreativePolicy
-from exchange.openrtb.errors import InputError
 
 POLICIES: tuple[CreativePolicy, ...] = ("ab", "ucb1", "thompson", "gp")
 MAX_PLAYERS = 32
@@ -65,22 +62,3 @@ class BanditSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
 
     def seeds_of(self, policy: str) -> int:
         return (self.gp_seeds or min(self.seeds, DEFAULT_GP_SEEDS)) if policy == "gp" else self.seeds
-
-
-Settings = TypeVar("Settings", bound=Struct)
-
-
-def settings_from(flags: Mapping[str, Any], kind: type[Settings]) -> Settings:
-    """Takes the fields of `kind` from parsed flags. Those that were not given keep their defaults."""
-    given = {name: flags[name] for name in kind.__struct_fields__ if flags.get(name) is not None}
-    try:
-        return msgspec.convert(given, kind)
-    except msgspec.ValidationError as error:
-        problem, _, path = str(error).partition(" - at `$.")
-        if not path:
-            raise InputError(problem) from None
-        name = path.rstrip("`").partition("[")[0]
-        wanted = problem.replace("`", "").replace("Expected", "expected")
-        if problem.startswith("Invalid enum"):
-            wanted = f"choose from {', '.join(POLICIES)}"
-        raise InputError(f"--{name.replace('_', '-')} is {given[name]}; {wanted}") from None

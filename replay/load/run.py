@@ -25,6 +25,7 @@ from exchange.load.verdict import Thresholds
 from exchange.openrtb.errors import InputError
 from replay.load.settings import DAY_SECONDS, MAX_RATE_PER_PROCESS, LoadSettings
 from replay.load.sources import traffic_for
+from replay.parquet import write_parquet
 
 DEFAULT_MAX_MISSED = 0.01
 MIN_CONNECTIONS, MAX_CONNECTIONS = 64, 2048
@@ -199,11 +200,12 @@ def _store_records(jobs: list[Job], folder: Path) -> None:
         earlier_step.unlink()
     for job in jobs:
         for number, batch in enumerate(read_batches(job.records)):
-            pl.DataFrame(
+            table = pl.DataFrame(
                 {
                     "planned_s": batch.planned_s,
                     "lag_ms": pl.Series(batch.lag_ms, dtype=pl.Float32),
                     "latency_ms": pl.Series(batch.latency_ms, dtype=pl.Float32, nan_to_null=True),
                     "outcome": pl.Series(OUTCOMES).gather(batch.outcome),
                 }
-            ).write_parquet(folder / f"{job.shard.index:05d}-{number:05d}.parquet")
+            )
+            write_parquet(table, folder / f"{job.shard.index:05d}-{number:05d}.parquet")

@@ -14,7 +14,8 @@ from typing import NamedTuple
 import polars as pl
 from msgspec import Struct
 
-from replay.logs.table import DAY_MS, DayTotals, day_of, in_time_order, sum_totals
+from exchange.openrtb.clock import DAY_MS
+from replay.logs.table import DayTotals, day_of, in_time_order, sum_totals
 
 MAX_HELD_ROWS = 160_000
 WAITING_SHARE = 0.1

@@ -14,12 +14,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from exchange.openrtb.clock import DAY_MS, HOUR_MS
 from exchange.openrtb.errors import InputError
 from exchange.openrtb.money import MICROS_PER_CPM
 from replay.logs.inventory import inventory, random_hex
 from replay.logs.layouts import CLICK_ROW, IMPRESSION_ROW, RAW_FIELDS, SYNTHETIC_KEYPAGE
 from replay.logs.sources import truth_beside
-from replay.logs.table import DAY_MS, HOUR_MS, DayTotals, complete, in_time_order, start_ms, sum_totals
+from replay.logs.table import DayTotals, complete, in_time_order, start_ms, sum_totals
 
 FIRST_DAY = date(2013, 6, 6)
 ADVERTISER = "9999"

@@ -7,11 +7,11 @@ from itertools import chain
 import polars as pl
 
 from exchange.lot import Lot
+from exchange.openrtb.codes import FIRST_PRICE, SECOND_PRICE
 from exchange.openrtb.money import MICROS_PER_CPM
 
 # Small enough that building a chunk does not hold up an event loop for long.
 CHUNK_ROWS = 2048
-FIRST_PRICE, SECOND_PRICE = 1, 2
 ABOVE_THE_FOLD, BELOW_THE_FOLD = 1, 3
 # In JSON text a quote inside a string follows a backslash, so these match only whole members.
 LATER_NULL_MEMBER = r',"[a-z_]+":null'

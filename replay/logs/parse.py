@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 from msgspec import Struct
 
+from exchange.openrtb.clock import DAY_MS, HOUR_MS
 from exchange.openrtb.errors import InputError
 from replay.logs.ahead import ahead
 from replay.logs.cells import Cells, read_cells
@@ -16,7 +17,7 @@ from replay.logs.detect import REQUESTS, LogFile
 from replay.logs.layouts import CLICK_ROW
 from replay.logs.requests import read_requests
 from replay.logs.sources import DATE_IN_NAME, truth_beside
-from replay.logs.table import DAY_MS, HOUR_MS, complete, start_ms
+from replay.logs.table import complete, start_ms
 from replay.logs.values import check_logtype, values_of
 
 # Files without timestamps become one day each, from this made-up date on.

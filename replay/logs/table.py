@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-HOUR_MS = 3_600_000
-DAY_MS = 24 * HOUR_MS
+from exchange.openrtb.clock import DAY_MS
+
 EPOCH = date(1970, 1, 1)
 
 TEXT_FEATURES = (

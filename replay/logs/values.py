@@ -2,9 +2,10 @@
 
 import polars as pl
 
+from exchange.openrtb.clock import DAY_MS, HOUR_MS
 from exchange.openrtb.money import MAX_CPM, MICROS_PER_CPM
 from replay.logs.cells import Cells
-from replay.logs.table import DAY_MS, HOUR_MS, TEXT_FEATURES
+from replay.logs.table import TEXT_FEATURES
 
 MAX_PIXELS = 100_000
 MAX_CLICKS = 1_000

@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 import msgspec
 from polars.exceptions import PolarsError
 
+from bidder.files import replacing
 from exchange.openrtb.errors import InputError
 from replay.report.page import Page, document
 from replay.run_folder import RunFolder
@@ -47,9 +48,10 @@ def build_page(folder: RunFolder) -> Page:
 
 
 def write_page(page: Page, folder: RunFolder) -> Path:
-    partial = folder.path / ".report.html.partial"
-    partial.write_bytes(document(page))
-    return partial.replace(folder.path / "report.html")
+    report = folder.path / "report.html"
+    with replacing(report) as partial:
+        partial.write_bytes(document(page))
+    return report
 
 
 def _listing(content: object) -> str:

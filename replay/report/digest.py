@@ -57,7 +57,7 @@ def collect(*queries: pl.LazyFrame) -> list[pl.DataFrame]:
 
 
 def scan_records(folder: RunFolder) -> pl.LazyFrame:
-    parts = sorted(folder.records.glob("*.parquet"))
+    parts = sorted(folder.records.glob("[!.]*.parquet"))
     if not parts:
         raise InputError(f"{folder.records} has no records; pass the whole folder of a finished run")
     return pl.scan_parquet(parts, glob=False)

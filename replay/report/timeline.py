@@ -9,12 +9,11 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from exchange.openrtb.clock import DAY_MS, HOUR_MS
 from exchange.openrtb.money import NANOS_PER_UNIT
 from replay.report.charts import GREY, Chart, Trace, axis, colour, guide, line
 from replay.report.digest import SLOT_MS
 
-HOUR_MS = 3_600_000
-DAY_MS = 24 * HOUR_MS
 # Beyond this many slots, a line gets a point for each hour instead.
 MAX_POINTS = 900
 # Beyond this many days, half a page is too narrow for them.

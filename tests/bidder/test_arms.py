@@ -4,9 +4,10 @@ from datetime import datetime
 import pytest
 
 from bidder.arms import CampaignArms
-from bidder.budget.pacing import DAY_MS, HOUR_MS, auctions_left
+from bidder.budget.pacing import auctions_left
 from bidder.history import History
 from bidder.plan import Arm, Campaign, Window
+from exchange.openrtb.clock import DAY_MS, HOUR_MS
 from exchange.openrtb.errors import InputError
 from exchange.openrtb.money import to_nanos
 

@@ -6,10 +6,10 @@ import polars as pl
 from bidder.history import History
 from bidder.plan import Arm, Campaign, Plan
 from exchange.clearing import Rules
+from exchange.openrtb.clock import DAY_MS
 from replay.backtest.driver import Backtest
 from replay.driver import Stretch
 
-DAY_MS = 86_400_000
 START_MS = 15_862 * DAY_MS
 
 

@@ -15,10 +15,11 @@ from bidder.history import History
 from bidder.plan import Arm, Campaign, Plan, Window
 from bidder.strategies.registry import BUILT_IN, register
 from exchange.clearing import NO_WINNER, Rules, clear
+from exchange.openrtb.clock import DAY_MS
 from exchange.openrtb.draws import stream_of
 from exchange.openrtb.money import to_nanos
 from replay.backtest.driver import Backtest
-from tests.replay.backtest.markets import DAY_MS, START_MS, even_day, plan_of, play_alone
+from tests.replay.backtest.markets import START_MS, even_day, plan_of, play_alone
 
 SHAPED = History(
     avg_ctr=0.02,
@@ -129,6 +130,7 @@ def test_a_plain_python_strategy_equals_its_compiled_twin():
 PLAY_ONE_DAY = """
 from replay.backtest import compiled
 from tests.replay.backtest.markets import even_day, play_alone
+from exchange.openrtb.clock import DAY_MS
 outcomes, _ = play_alone(even_day(), "const", None, price=500_000)
 print(outcomes.bids_micros.max(), sum(compiled._loop().stats.cache_hits.values()))
 """

@@ -7,10 +7,10 @@ import pytest
 from benchmarks.synthetic_shape import expected_auc
 from bidder.ctr.batch import predict
 from bidder.ctr.training import train
+from exchange.openrtb.clock import DAY_MS, HOUR_MS
 from exchange.openrtb.errors import InputError
 from replay.logs.generator import generate, synthetic_day
 from replay.logs.log import open_log
-from replay.logs.table import DAY_MS, HOUR_MS
 from tests.replay.logs.rows import table
 
 

@@ -10,10 +10,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from exchange.openrtb.clock import DAY_MS, HOUR_MS
 from exchange.openrtb.errors import InputError
 from replay.logs import cells, days
 from replay.logs.log import open_log
-from replay.logs.table import DAY_MS, HOUR_MS, SCHEMA, complete
+from replay.logs.table import SCHEMA, complete
 from tests.replay.logs.rows import NOON_MS, RAW, raw, table, totals, write
 
 SEASON_1 = ("advertiser", "usertag")

@@ -4,8 +4,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+from exchange.openrtb.clock import HOUR_MS
 from replay.report.digest import SLOT_MS, Histogram, binned
-from replay.report.timeline import HOUR_MS, course_of
+from replay.report.timeline import course_of
 
 
 @pytest.mark.parametrize("share", [0.01, 0.5, 0.99, 0.9999, 1])
