@@ -59,6 +59,7 @@ services:
     command: >-
       bidder --seat rival --host 0.0.0.0 --port 8080 --admin-port 8081 --clock log
       --bank redis://valkey:6379 --model /data/pctr.model --history /data/history --budget 20%
+      --strategy lin --set base_bid=35
 
   # At this speed a day takes five minutes.
   exchange:
