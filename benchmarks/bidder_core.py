@@ -3,6 +3,7 @@
 import asyncio
 import re
 import subprocess
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -51,7 +52,11 @@ def measure(scratch: Path) -> list[Figure]:
             urls = (bidder.bid_urls[0], plain_url, empty_url, bare_url)
             # In turns, so that a noisy minute hits all four alike.
             rounds = [[wrk(url, work.requests) for url in urls] for _ in range(ROUNDS)]
-        totals = asyncio.run(AdminClient(bidder.admin_url, bidder.token).totals())
+        admin = AdminClient(bidder.admin_url, bidder.token)
+        totals = asyncio.run(admin.totals())
+        started = time.perf_counter()
+        asyncio.run(admin.push(Plan(), work.model.read_bytes()))
+        swap_seconds = time.perf_counter() - started
     ours, plain, empty, bare = map(median, zip(*rounds, strict=True))
     bid_share = sum(row.bids for row in totals) / sum(row.auctions for row in totals)
     return [
@@ -63,4 +68,5 @@ def measure(scratch: Path) -> list[Figure]:
         Figure("bidlab / the plain stack", ours / plain, "x", at_least=10),
         Figure("bidlab / aiohttp answering 204", ours / empty, "x", at_least=1.5),
         Figure("bidlab / bare httptools", 100 * ours / bare, "%", at_least=60),
+        Figure("a new plan and model, until acknowledged", 1000 * swap_seconds, "ms"),
     ]

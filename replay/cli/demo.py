@@ -1,5 +1,6 @@
 """`bidlab demo`: Ax tunes one bidder process against a rival, on a synthetic log made for the occasion."""
 
+import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,8 +27,11 @@ def run(args: Namespace) -> int:
     from replay.cli.tune import tune
     from replay.logs.generator import generate
 
-    with TemporaryDirectory(prefix="bidlab-synthetic-") as log:
+    with TemporaryDirectory(prefix="bidlab-synthetic-") as scratch:
+        log = Path(scratch, "log")
+        # Nothing will read this log again, so it stays out of the user's cache.
+        os.environ["BIDLAB_CACHE"] = str(Path(scratch, "cache"))
         scenario = scenario_from(args, tune={"trials": TRIALS}, scenario="demo", log=[log])
         messages.print(f"Generating {DAYS} synthetic days of {ROWS_PER_DAY:,} auctions.")
-        generate(Path(log), days=DAYS, rows_per_day=ROWS_PER_DAY, seed=scenario.seed)
+        generate(log, days=DAYS, rows_per_day=ROWS_PER_DAY, seed=scenario.seed)
         return tune(scenario, as_json=args.json)
