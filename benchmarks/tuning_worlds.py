@@ -13,9 +13,9 @@ from bidder.ctr.batch import predict
 from bidder.ctr.training import train
 from bidder.plan import Arm, Campaign, Plan, Window
 from bidder.tuning.problem import PACED_LIN_RANGES, Parameters
-from bidder.tuning.settings import DAY_MS
 from bidder.tuning.windows import Played
 from exchange.clearing import NO_WINNER, Rules
+from exchange.openrtb.clock import DAY_MS
 from exchange.openrtb.money import to_money
 from replay.backtest.driver import Backtest
 from replay.driver import Stretch
@@ -114,7 +114,7 @@ def synthetic_worlds(seed: int) -> tuple[World, World]:
 
 
 def scored_world(file: Path) -> World:
-    """A scored log cut into 30 equal days: 2 of history, 18 to tune on and 10 to score. Its clicks are the truth."""
+    """A scored log cut into 30 days: 2 of history, 18 to tune on and 10 to score by logged clicks."""
     log = open_log([file])
     table = log.day(log.days[0])
     rows = table.height // 30

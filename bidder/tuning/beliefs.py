@@ -16,6 +16,9 @@ from bidder.tuning.surrogate import Surrogate, spread_out
 OPENING_SETTINGS = 5
 # Standard errors held against a setting, so that one lucky result does not make a leader.
 CAUTION = 0.5
+# Results this near the best count in full. Further down, this share of the shortfall counts as noise.
+NEAR_THE_BEST = 0.95
+SHORTFALL_NOISE = 0.2
 SLICE_POINTS = 25
 GOLDEN_STEP = (math.sqrt(5) - 1) / 2
 
@@ -30,7 +33,7 @@ class Beliefs:
 
     @cached_property
     def surrogate(self) -> Surrogate | None:
-        return Surrogate(self.problem, self._tried) if self._tried else None
+        return Surrogate(self.problem, self._focused()) if self._tried else None
 
     @cached_property
     def leader(self) -> Candidate | None:
@@ -62,8 +65,7 @@ class Beliefs:
         allowed = [
             Candidate(dict(key), metrics)
             for key, metrics in self.estimator.live().items()
-            if self.problem.covers(dict(key))
-            and all(excess(limit, metrics).mean <= 0 for limit in self.problem.limits)
+            if self.problem.covers(dict(key)) and self._keeps_limits(metrics)
         ]
         frontier: list[Candidate] = []
         for each in sorted(allowed, key=lambda each: (each.metrics["spend"].mean, -each.metrics[goal].mean)):
@@ -96,6 +98,23 @@ class Beliefs:
                 for value, goal in zip(values, goals, strict=True)
             ]
         return slices
+
+    def _focused(self) -> list[Candidate]:
+        """Good settings form a gentle ridge between cliffs. A model that fits the cliffs closely bends it."""
+        goal = self.problem.goal
+        allowed = [each.metrics[goal].mean for each in self._tried if self._keeps_limits(each.metrics)]
+        if self.problem.frontier or not allowed:
+            return self._tried
+        focused = []
+        for each in self._tried:
+            result = each.metrics[goal]
+            shortfall = max(0.0, NEAR_THE_BEST * max(allowed) - result.mean)
+            blurred = Estimate(result.mean, math.hypot(result.sem, SHORTFALL_NOISE * shortfall))
+            focused.append(Candidate(each.parameters, each.metrics | {goal: blurred}))
+        return focused
+
+    def _keeps_limits(self, metrics: dict[str, Estimate]) -> bool:
+        return all(excess(limit, metrics).mean <= 0 for limit in self.problem.limits)
 
     def _spend_limits(self, count: int) -> list[float]:
         """Levels that fill the range of spend ever more finely, and lie closer where it is low and steep."""

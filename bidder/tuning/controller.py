@@ -36,7 +36,7 @@ class Controller:
         return len(self.state.completed) >= self.state.problem.trials
 
     def warm_start(self, backtest: Callable[[Parameters], Tally], windows_long: float) -> None:
-        """Searches on earlier traffic, which is as long as `windows_long` windows, before any money is spent."""
+        """Searches on earlier traffic, as long as `windows_long` windows, before any money is spent."""
         problem, results = self.state.problem, self.state.warm_start
 
         def try_out(settings: Sequence[Parameters]) -> None:

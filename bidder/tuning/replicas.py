@@ -27,8 +27,8 @@ class Replicas:
         for client, status in zip(self._all, statuses, strict=True):
             if (status.seat, status.clock) != (self.seat, self.clock):
                 raise InputError(
-                    f"{client.url} is seat {status.seat!r} on the {status.clock} clock, and the first bidder is "
-                    f"{self.seat!r} on the {self.clock} clock; give replicas of one seat"
+                    f"{client.url} is seat {status.seat!r} on the {status.clock} clock, "
+                    f"and the first is {self.seat!r} on the {self.clock} clock; give replicas of one seat"
                 )
         # Replicas that share a bank share a plan and books, so one speaks for them all.
         self.banks = list(

@@ -6,13 +6,13 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from msgspec import Meta, Struct, field
 
+from exchange.openrtb.clock import DAY_MS, HOUR_MS
 from exchange.openrtb.errors import InputError
 from exchange.openrtb.money import MAX_BUDGET
 
 Objective = Literal["clicks", "impressions", "clicks,spend", "impressions,spend"]
 
-DAY_MS = 86_400_000
-UNIT_MS = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": DAY_MS}
+UNIT_MS = {"s": 1000, "m": 60_000, "h": HOUR_MS, "d": DAY_MS}
 MAX_WINDOW_MS = 7 * DAY_MS
 WINDOW_AUCTIONS = range(100, 5_000_001)
 METRICS = ("clicks", "impressions", "spend", "cpc", "cpm")

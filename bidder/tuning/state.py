@@ -1,4 +1,4 @@
-"""Everything that a tuning run knows. Ax's model is fitted from this alone, so a resumed run loses nothing."""
+"""Everything that a tuning run knows. Ax's model is fitted from this alone, also after a resume."""
 
 import os
 from collections.abc import Iterable

@@ -15,8 +15,9 @@ from msgspec.structs import replace
 from bidder.plan import Arm, Campaign, Plan, Window
 from bidder.tuning.problem import tuned_campaign
 from bidder.tuning.replicas import Replicas
-from bidder.tuning.settings import DAY_MS, MAX_WINDOW_MS, Length
+from bidder.tuning.settings import MAX_WINDOW_MS, Length
 from bidder.tuning.windows import Played, WindowFailed
+from exchange.openrtb.clock import DAY_MS
 from exchange.openrtb.errors import InputError
 
 FIRST_TRAFFIC_SECONDS = 600
@@ -34,7 +35,7 @@ class Reading(NamedTuple):
     now_ms: int
     auctions: int
     versions: list[int]
-    workers: list[list[int]]
+    incarnations: list[int]
 
 
 class WallClockWindows:
@@ -56,6 +57,7 @@ class WallClockWindows:
             # A bidder that was down when the last window ended still has it.
             self._close()
             start = self._await_traffic()
+            self._follow_operator()
             window = self._window(f"{name}-{self._run}", start)
             try:
                 self._set(tuple(arms), window)
@@ -73,6 +75,13 @@ class WallClockWindows:
 
     def adopt(self, arms: tuple[Arm, ...]) -> None:
         self._set(arms, None)
+
+    def _follow_operator(self) -> None:
+        """The arms to come back to, and the budget, are whatever the bidder has between windows."""
+        current = tuned_campaign(self._replicas.plans()[0], self.campaign.name)
+        if current.window:
+            raise WindowFailed(f"another controller has window {current.window.name!r} open")
+        self.campaign = current
 
     def _close(self) -> None:
         arms = self.campaign.arms
@@ -112,7 +121,7 @@ class WallClockWindows:
         expected_ms = (
             count * (start.now_ms - self._first.now_ms) / max(start.auctions - self._first.auctions, 1)
         )
-        daily = tuned_campaign(self._replicas.plans()[0], self.campaign.name).budget
+        daily = self.campaign.budget
         if budget is None and daily is not None:
             budget = daily * min(expected_ms, MAX_WINDOW_MS) / DAY_MS
         end_ms = start.now_ms + round(min(PATIENCE * expected_ms + 1000, MAX_WINDOW_MS))
@@ -123,10 +132,10 @@ class WallClockWindows:
     def _watch(self, window: Window, start: Reading) -> int:
         """Returns the time at which the window ended."""
         opened = self._read()
-        versions = opened.versions
+        versions = start.versions
         # The wall clock moves with or without traffic.
         for reading in self._progress(STALL_SECONDS if self._replicas.clock == "log" else None):
-            if reading.workers != start.workers:
+            if reading.incarnations != start.incarnations:
                 raise WindowFailed("a bidder's worker was restarted in it")
             if reading.versions != versions:
                 versions = reading.versions
@@ -156,5 +165,5 @@ class WallClockWindows:
             max(status.now_ms for status in statuses),
             sum(status.auctions for status in statuses),
             [status.version for status in statuses],
-            [status.worker_pids for status in statuses],
+            [status.incarnation for status in statuses],
         )

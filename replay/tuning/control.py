@@ -12,9 +12,10 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 from prometheus_client import CollectorRegistry
 
-from bidder.admin_client import BidderUnavailable
+from bidder.admin_client import AdminError
 from bidder.plan import Arm, Campaign, Plan
 from bidder.settings import TOKEN_VARIABLE, Port
+from bidder.strategies.registry import find_strategy
 from bidder.tuning.problem import define_problem, tuned_campaign
 from bidder.tuning.replicas import Replicas
 from bidder.tuning.settings import Length, TuneSettings
@@ -135,7 +136,7 @@ def _serve_metrics(settings: ControlSettings, stack: ExitStack) -> CollectorRegi
     registry = CollectorRegistry()
     if settings.metrics_port is not None:
         loop = stack.enter_context(BackgroundLoop())
-        server = serve_watch(registry, [], settings.metrics_host, settings.metrics_port)
+        server = serve_watch(registry, settings.bidder, settings.metrics_host, settings.metrics_port)
         logger.info(
             "Metrics: http://%s:%d/metrics", settings.metrics_host, stack.enter_context(loop.entered(server))
         )
@@ -146,8 +147,12 @@ def _settle(windows: WallClockWindows, summary: Mapping[str, Any]) -> str:
     """Only a confirmed setting replaces the seat's own. Returns a sentence on where the bidders stand."""
     if summary["verdict"]["status"] != "confirmed":
         return "The bidders keep their own settings."
+    own = windows.campaign.arms[0]
+    compared = summary["strategy"], summary["control"]["parameters"]
+    if (own.strategy, find_strategy(own.strategy).resolve(own.settings)) != compared:
+        return "The bidders keep their settings, which have changed since the tuning began."
     try:
         windows.adopt((Arm(strategy=summary["strategy"], settings=summary["best"]["parameters"]),))
-    except BidderUnavailable as error:
+    except AdminError as error:
         return f"The confirmed setting did not reach every bidder: {error}"
     return "The bidders now use the confirmed setting."

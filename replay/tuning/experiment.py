@@ -11,11 +11,14 @@ from msgspec.structs import replace
 
 from bidder.plan import Campaign, Plan
 from bidder.tuning.problem import define_problem, tuned_campaign
-from bidder.tuning.settings import DAY_MS, WINDOW_AUCTIONS, Length, Limit
+from bidder.tuning.settings import WINDOW_AUCTIONS, Length, Limit
 from bidder.tuning.state import State
+from exchange.http.loop import run
+from exchange.openrtb.clock import DAY_MS
 from exchange.openrtb.errors import InputError
 from replay.backtest.driver import Backtest
 from replay.driver import Driver
+from replay.live.driver import LiveRun
 from replay.market import Market
 from replay.run_folder import RunFolder
 from replay.scenario import USUAL_BUDGET, Scenario, Seat, daily_budget
@@ -92,8 +95,15 @@ class Experiment:
         if bookmark:
             traffic.resume_after(bookmark.position)
         session = Session(market, driver, folder, bookmark.score if bookmark else None)
+        admin = driver.admins[self.seat] if isinstance(driver, LiveRun) else None
         windows = ReplayWindows(
-            session, traffic, self.seat, self.campaign, self.settings.window_budget, self._day_auctions
+            session,
+            traffic,
+            self.seat,
+            self.campaign,
+            self.settings.window_budget,
+            self._day_auctions,
+            incarnation=lambda: run(admin.status()).incarnation if admin else 0,
         )
         controller = Controller(saved or State(problem=self.problem), windows, folder.path)
         if self.settings.warm_start and not (controller.state.warm_start or controller.state.trials):

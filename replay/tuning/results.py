@@ -14,7 +14,7 @@ from replay.run_folder import RunFolder
 def store_results(
     controller: Controller, folder: RunFolder, plan: Plan, campaign: Campaign
 ) -> dict[str, Any]:
-    """Writes Ax's experiment, and `plan` with the best setting in `campaign`. Returns the tuning's summary."""
+    """Writes Ax's experiment, and `plan` with the best setting in `campaign`. Returns the summary."""
     beliefs = controller.beliefs
     if beliefs.surrogate:
         beliefs.surrogate.save(folder.path / "ax.json")

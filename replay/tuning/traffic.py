@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bidder.tuning.settings import DAY_MS, Length
+from bidder.tuning.settings import Length
+from exchange.openrtb.clock import DAY_MS
 from replay.driver import Stretch
 
 

@@ -1,7 +1,7 @@
 """Windows of a replayed log, live or in the backtest. The log's clock stands still between them."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,6 +11,8 @@ from bidder.plan import Arm, Campaign, Window
 from bidder.tuning.windows import Played, WindowFailed
 from replay.session import Score, Session
 from replay.tuning.traffic import Cut, Traffic
+
+LEAST_SEEN_SHARE = 0.9
 
 
 class Bookmark(Struct):
@@ -26,6 +28,8 @@ class ReplayWindows:
     campaign: Campaign
     window_budget: float | None
     mean_day_auctions: float
+    # Changes whenever one of the seat's workers is restarted.
+    incarnation: Callable[[], int]
 
     def run(self, name: str, arms: Sequence[Arm], *, held_out: bool = False) -> Played:
         cut = self.traffic.confirmation_window() if held_out else self.traffic.next_window()
@@ -39,14 +43,17 @@ class ReplayWindows:
         session = self.session
         session.set_campaign(self.seat, replace(self.campaign, arms=tuple(arms), window=window))
         try:
+            incarnation = self.incarnation()
             for piece in cut.pieces:
                 # Skipped auctions leave no gap in the numbers.
                 session.play(dataclasses.replace(piece.stretch, first_number=session.score.auctions))
             totals = [row for row in session.driver.totals(self.seat) if row.campaign == self.campaign.name]
+            if self.incarnation() != incarnation:
+                raise WindowFailed("the bidder was restarted in it")
         except BidderUnavailable as error:
             raise WindowFailed(str(error)) from error
         seen = sum(row.auctions for row in totals if row.window == name)
-        if seen < cut.auctions / 2 and self.campaign.targeting == Campaign().targeting:
+        if seen < LEAST_SEEN_SHARE * cut.auctions and self.campaign.targeting == Campaign().targeting:
             raise WindowFailed(f"the bidder saw only {seen:,} of its {cut.auctions:,} auctions")
         fresh = sum(len(piece.stretch) for piece in cut.pieces if piece.fresh) / cut.auctions
         return Played(name, cut.start_ms, cut.end_ms, totals, fresh, cut.pieces[-1].stretch.lap)

@@ -3,7 +3,8 @@ from itertools import count
 import polars as pl
 
 from bidder.history import History
-from bidder.tuning.settings import DAY_MS, Length
+from bidder.tuning.settings import Length
+from exchange.openrtb.clock import DAY_MS
 from replay.driver import Stretch
 from replay.tuning.traffic import Traffic
 
