@@ -1,8 +1,9 @@
 """What a seat knows from earlier days. With none, these priors stand."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from exchange.openrtb.clock import HOURS
 from exchange.openrtb.money import MAX_CPM
@@ -30,3 +31,7 @@ class History(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     hourly_spend: ByHour | None = None
     # Impressions at each whole price from 0.
     price_counts: Annotated[tuple[Count, ...], Meta(max_length=TOP_PRICE + 1)] = ()
+
+    def beside_model(self, avg_ctr: float) -> Self:
+        """With no earlier clicks to go by, a model's own average is a better start than the prior."""
+        return self if self.impressions else replace(self, avg_ctr=avg_ctr)

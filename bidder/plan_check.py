@@ -56,7 +56,10 @@ def strategy_files(plan: Plan) -> set[str]:
 def check_files(plan: Plan, allowed: Collection[str]) -> None:
     """Whoever may change the plan may not thereby run code."""
     for name in strategy_files(plan).difference(allowed):
-        raise InputError(f"strategy {name!r} is a file that was not named at start-up; see --allow-strategy")
+        raise InputError(
+            f"the plan's strategy {name!r} is a file that was not named at start-up;"
+            " name it with --allow-strategy, or start with another --strategy"
+        )
 
 
 def _check_unique(complaint: str, names: Iterable[str]) -> None:

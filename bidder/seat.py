@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
+
+from msgspec.structs import replace
 
 from bidder import answers
 from bidder.budget.holds import SEQUENCE_BITS, Book
@@ -15,6 +18,7 @@ from bidder.no_bids import NoBid
 from bidder.notices import Notices
 from bidder.plan import LATEST_MS, Plan
 from bidder.settings import BidderSettings
+from exchange.openrtb.clock import DAY_MS
 from exchange.openrtb.draws import stream_of
 from exchange.openrtb.errors import InputError
 from exchange.openrtb.money import to_micros
@@ -22,6 +26,8 @@ from exchange.openrtb.request import RequestExt
 
 if TYPE_CHECKING:
     from bidder.ctr.model import Model
+
+log = logging.getLogger(__name__)
 
 # On the wall clock nothing waits for a lease, so even a tiny budget's covers a few everyday bids.
 _LEAST_LEASE_NANOS = 8 * to_micros(100)
@@ -60,9 +66,12 @@ class Seat:
         self._bank = bank
         self._wall_ns = wall_ns
         self._workers = settings.workers
+        self._warned = False
 
     def adopt(self, plan: Plan, model: Model | None) -> None:
         """The plan has been checked. A campaign of the same name carries on."""
+        if model:
+            plan = replace(plan, history=plan.history.beside_model(model.avg_ctr))
         earlier = {campaign.name: campaign for campaign in self.campaigns}
         stream = stream_of(self._settings.seed, self.name)
         self.campaigns = []
@@ -86,6 +95,8 @@ class Seat:
         elif ext is not None and ext.log_ms is not None:
             if not 0 <= ext.log_ms < LATEST_MS:
                 raise InputError(f"ext.log_ms is {ext.log_ms}; send milliseconds since 1970")
+            if ext.log_ms < self.now_ms - DAY_MS // 2:
+                self._warn_of_a_second_replay()
             self.now_ms = ext.log_ms
             if ext.auction_number is not None:
                 return ext.auction_number
@@ -142,6 +153,14 @@ class Seat:
         self.ledger.receive(report, statement)
         for campaign in self.campaigns:
             campaign.absorb(statement.others)
+
+    def _warn_of_a_second_replay(self) -> None:
+        if not self._warned:
+            self._warned = True
+            log.warning(
+                "The log's clock went back. Days only move forward, so these auctions count against the"
+                " latest day's budget. To replay the same dates again, restart with a new --bank."
+            )
 
     def _lease_of(self, purse: Purse) -> int:
         fair = purse.budget_nanos // self._workers

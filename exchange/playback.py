@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from exchange.bugs import finish_or_raise
 from exchange.lot import Lot
 from exchange.sale import Sale
+from exchange.throttle import Throttle
 
 if TYPE_CHECKING:
     from exchange.auction import Exchange
@@ -47,13 +48,17 @@ class Playback:
         self._seats = exchange.seats
         self._lots = iter(lots)
         self._in_flight = in_flight
-        self._batch = -(-in_flight // BATCHES_IN_FLIGHT)
+        self._throttle = None
+        if exchange.tmax_ms and in_flight > 1 and not all(seat.endpoint.pipelining for seat in self._seats):
+            self._throttle = Throttle(self._seats, in_flight, exchange.tmax_ms / 1000)
+        # Batches save system calls only on a pipelined connection.
+        self._batch = 1 if self._throttle else -(-in_flight // BATCHES_IN_FLIGHT)
         self._speed = speed
         self._loop = asyncio.get_running_loop()
         self._done: asyncio.Future[None] = self._loop.create_future()
 
         self._opened = 0
-        self._room = in_flight
+        self._room = self._throttle.in_flight if self._throttle else in_flight
         self._exhausted = False
         self._filling = False
         # Taken from the lots, but not yet due.
@@ -94,6 +99,8 @@ class Playback:
     def finished(self, sale: Sale) -> None:
         self._results.fromlist([sale.row, sale.winner, sale.paid_micros, sale.clicked, *sale.bids_micros])
         self._latencies.fromlist(sale.latencies)
+        if self._throttle:
+            self._room += self._throttle.observe(sale.latencies)
         if self._exhausted:
             self._fill_soon()
 
@@ -119,7 +126,7 @@ class Playback:
         if self._in_flight == 1 and any(seat.notices.pending > seat.notices.resting for seat in self._seats):
             return
         room = self._room if any(seat.live for seat in self._seats) else self._room_with_every_seat_down()
-        lots = self._take(room)
+        lots = self._take(max(room, 0))
         if not lots:
             return
         # Read after taking the lots, so that the time spent making them is not the seats'.

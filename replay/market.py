@@ -60,6 +60,7 @@ class Market:
         self._trains = needs_pctr and not (self.log.has_pctr or self._given_model)
         self.past = Past(scenario, self.log)
         self.days = self._days_to_replay()
+        self._note_days_known_to_the_model()
 
         totals = [self.log.totals(day) for day in self.days]
         self.auctions = sum(day.rows for day in totals)
@@ -110,11 +111,21 @@ class Market:
             return days
         if len(days) == 1:
             raise InputError(
-                "the log has one day, and a model needs earlier ones;"
+                "the log has one day, and a model needs the rows of earlier ones, not only their totals;"
                 " pass --history EARLIER_LOG, --model MODEL or --strategy const"
             )
         self.note(f"{days[0]} is history for the first model, and is not replayed.")
         return days[1:]
+
+    def _note_days_known_to_the_model(self) -> None:
+        model = self._given_model
+        if model and self.log.dated and model.synthetic == self.log.synthetic:
+            known = sorted(set(model.content.days).intersection(self.days))
+            if known:
+                self.note(
+                    f"The model learned from {len(known)} of the replayed days, up to {known[-1]}, so it"
+                    " knows their clicks and they flatter it. Replay later days, or leave out --model."
+                )
 
     def _campaigns(self, seat: Seat) -> tuple[Campaign, ...]:
         return seat.campaigns or (
@@ -147,6 +158,8 @@ class Market:
 
     def _history_for(self, day: date, model: Model | None) -> History:
         history = self.past.history_for(day)
+        if model:
+            history = history.beside_model(model.avg_ctr)
         paces = any(self.daily_budgets[seat] for seat in self.plans)
         if paces and history.traffic_is_exact and self.scenario.traffic == "history":
             self.note("With no earlier day to forecast from, seats are told how many auctions the day has.")

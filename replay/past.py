@@ -29,6 +29,7 @@ class Past:
             self._totals = read_totals(Path(paths[0]))
         elif paths:
             self._earlier = open_log(paths, advertiser=scenario.advertiser, columns=scenario.columns or None)
+            _refuse_the_same_rows(self._earlier, log)
             if not self.days_before(log.days[-1], replayed=False):
                 raise InputError(f"the history has no day before {log.days[-1]}; pass earlier days")
 
@@ -76,3 +77,14 @@ class Past:
         if (id(log), day) not in self._sums:
             self._sums[id(log), day] = sums_of(log.day(day, HISTORY_COLUMNS))
         return self._sums[id(log), day]
+
+
+def _refuse_the_same_rows(earlier: Log, log: Log) -> None:
+    """Dates keep a replayed day out of its own history. Without them, only the files can tell."""
+    replayed = {file.path.resolve() for file in log.files}
+    for file in earlier.files:
+        if not log.dated and file.path.resolve() in replayed:
+            raise InputError(
+                f"{file.path} is both replayed and in the history; give --history only the earlier file"
+                " or the totals"
+            )

@@ -68,6 +68,8 @@ class RunFolder:
 
 def _claim(out: Path | None, kind: str) -> Path:
     parent = out or DEFAULT_PARENT
+    if parent.is_file():
+        raise InputError(f"{parent} is a file; give --out a folder")
     parent.mkdir(parents=True, exist_ok=True)
     stem = f"{datetime.now():%Y%m%d-%H%M%S}-{kind}"
     path = parent if out and not any(parent.iterdir()) else parent / stem

@@ -178,11 +178,11 @@ def read_scenario(file: str | Path) -> dict[str, Any]:
         raise InputError(f"{path} is not UTF-8 TOML: {error}") from None
     # Checked before flags are added, so that the file's faults are reported under its name.
     make_scenario(fields, source=f"{path}: ")
-    return _anchored(_listed(fields), path.parent)
+    return _anchored(_tidied(fields), path.parent)
 
 
-def _listed(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """Takes one path where a list goes, and a number for the advertiser."""
+def _tidied(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Takes one path where a list goes, a number for the advertiser, and a URL beside its endpoint."""
     tidy = dict(fields)
     for key in ("log", "history"):
         if key in tidy:
@@ -191,7 +191,16 @@ def _listed(fields: Mapping[str, Any]) -> dict[str, Any]:
     for key in ("advertiser", "model", "out"):
         if isinstance(tidy.get(key), int | Path):
             tidy[key] = str(tidy[key])
+    if isinstance(tidy.get("seat"), list):
+        tidy["seat"] = list(map(_with_url_in_endpoint, tidy["seat"]))
     return tidy
+
+
+def _with_url_in_endpoint(seat: Any) -> Any:
+    match seat:
+        case {"url": url, "endpoint": dict(endpoint), **rest} if "url" not in endpoint:
+            return rest | {"endpoint": endpoint | {"url": url}}
+    return seat
 
 
 def _anchored(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -212,11 +221,17 @@ def _anchored(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 def make_scenario(fields: Mapping[str, Any], source: str = "") -> Scenario:
     try:
-        return msgspec.convert(_listed(fields), Scenario)
+        return msgspec.convert(_tidied(fields), Scenario)
     except msgspec.ValidationError as error:
         problem = str(error).replace("`$.", "`")
         if unknown := re.search(r"unknown field `(.*?)`", problem):
-            known = {name for part in (Scenario, Seat, TuneSettings) for name in part.__struct_fields__}
-            close = get_close_matches(unknown[1], known - {unknown[1]}, n=1)
-            problem += f"; did you mean `{close[0]}`?" if close else "; a strategy's own go under `settings`"
+            problem += f"; {_hint(unknown[1])}"
         raise InputError(source + problem) from None
+
+
+def _hint(unknown_key: str) -> str:
+    if unknown_key in Endpoint.__struct_fields__:
+        return "it goes under [seat.endpoint]"
+    known = {name for part in (Scenario, Seat, TuneSettings) for name in part.__struct_fields__}
+    close = get_close_matches(unknown_key, known - {unknown_key}, n=1)
+    return f"did you mean `{close[0]}`?" if close else "a strategy's own go under `settings`"

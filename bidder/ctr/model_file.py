@@ -1,5 +1,6 @@
 """The model as stored: a line with the format's version and a checksum, then JSON. It holds no code."""
 
+from datetime import date
 from typing import Annotated
 from zlib import crc32
 
@@ -26,6 +27,8 @@ UNSEEN: Code = (0.0, 0.0)
 class ModelFile(Struct, forbid_unknown_fields=True, kw_only=True):
     avg_ctr: Annotated[float, Meta(gt=0, lt=1)]
     synthetic: bool
+    # The days that it learned from, so that a replay of one of them can say so.
+    days: tuple[date, ...] = ()
     base_log_odds: Moderate
     ranked_tags: Annotated[list[str], Meta(max_length=MAX_TAGS)]
     codes: dict[str, Annotated[dict[str, Code], Meta(max_length=MAX_CATEGORIES)]]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import date
 
 import numpy as np
 import polars as pl
@@ -34,9 +35,11 @@ class Sample:
         self.seed = stream_of(seed, "pctr")
         random = np.random.default_rng(self.seed)
         self.rows = 0
+        self.days: list[date] = []
         kept = []
         for day in days:
             self.rows += day.height
+            self.days.extend(day["time_ms"].head(1).cast(pl.Datetime("ms")).dt.date())
             kept.append(_thinned(day, random))
         empty = pl.DataFrame(schema={"clicked": pl.Boolean, "weight": pl.Float64})
         self.table = pl.concat(kept).sort("time_ms", maintain_order=True) if kept else empty

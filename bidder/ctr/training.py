@@ -83,6 +83,7 @@ def fit(days: Iterable[pl.DataFrame], *, seed: int = 0, tags: bool = False, synt
     content = ModelFile(
         avg_ctr=avg_ctr,
         synthetic=synthetic,
+        days=tuple(sample.days),
         base_log_odds=base_log_odds,
         ranked_tags=ranked_tags,
         codes=encoder.codes(),
@@ -101,6 +102,7 @@ def _average_model(sample: Sample, synthetic: bool) -> Model:
     content = ModelFile(
         avg_ctr=avg_ctr,
         synthetic=synthetic,
+        days=tuple(sample.days),
         base_log_odds=_log_odds(avg_ctr),
         ranked_tags=[],
         codes={feature.name: {} for feature in FEATURES},

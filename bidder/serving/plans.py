@@ -80,3 +80,12 @@ def publish(bank: Bank, current: Edition, edition: Edition, model: bytes | None)
         return True
 
     return bank.store.transact(write)
+
+
+def gist(edition: Edition) -> str:
+    campaigns = (
+        f"{campaign.name}: {campaign.arms[0].strategy}, budget {campaign.budget}"
+        for campaign in edition.plan.campaigns
+    )
+    model = "a model" if edition.model_digest else "no model"
+    return "; ".join((f"version {edition.plan.version}", *campaigns, model))

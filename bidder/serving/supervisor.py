@@ -76,11 +76,18 @@ class Supervisor:
 
     async def start(self) -> None:
         """Returns when the workers are bidding."""
+        stored = self.edition
         try:
             with _opening_bank():
                 await self._change(self.settings.plan, _read_model(self.settings.model), starting=True)
         except WorkerGone:
             raise InputError("the workers died while starting; see the lines above") from None
+        if stored.revision and self.settings.clock == "log" and self.past_total.wins:
+            log.warning(
+                "This bank has spend from an earlier replay. To replay those dates, name a new --bank."
+            )
+        if stored.revision and stored.plan == self.edition.plan:
+            log.info("Going on with the bank's plan (%s). A new --bank starts afresh.", plans.gist(stored))
         self._tasks = [asyncio.create_task(self._keep(position)) for position in self.workers]
         self._tasks.append(asyncio.create_task(self._follow_bank()))
 

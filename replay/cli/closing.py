@@ -14,6 +14,8 @@ def finish(folder: RunFolder, summary: Summary, show: Callable[[Summary], None],
     stored = folder.write_summary(summary)
     report = write_report(folder)
     (print_json if as_json else show)(stored)
+    if "differences" in stored:
+        _warn_of_failed_answers(stored)
     messages.print(f"Report: {report}")
 
 
@@ -50,11 +52,15 @@ def _print_reconciliation(summary: Summary) -> None:
     lines = list(summary["differences"])
     if not lines and any(seat["bidder_spend"] is not None for seat in summary["seats"]):
         lines.append("Both sets of books agree to the last unit.")
-    for seat in summary["seats"]:
-        missed = {name: n for name, n in seat["answers"].items() if n and name not in ("bid", "no_bid")}
-        if missed:
-            counts = ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in missed.items())
-            lines.append(f"{seat['name']}: {counts}")
-        lines += [f"{seat['name']}: {name}: {example}" for name, example in seat["problems"].items()]
     for line in lines:
         results.print(line, soft_wrap=True)
+
+
+def _warn_of_failed_answers(summary: Summary) -> None:
+    for seat in summary["seats"]:
+        failed = {name: n for name, n in seat["answers"].items() if n and name not in ("bid", "no_bid")}
+        if failed:
+            counts = ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in failed.items())
+            messages.print(f"{seat['name']}: {counts}")
+        for name, example in seat["problems"].items():
+            messages.print(f"{seat['name']}: {name}: {example}")

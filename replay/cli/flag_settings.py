@@ -21,10 +21,15 @@ def settings_from(flags: Mapping[str, Any], kind: type[Settings], **flag_of_fiel
         field = path.rstrip("`").partition("[")[0]
         if field not in given:
             raise InputError(problem) from None
-        wanted = problem[0].lower() + problem[1:].replace("`", "")
         if choices := _choices(msgspec.inspect.type_info(get_type_hints(kind)[field])):
-            wanted = f"choose from {', '.join(map(str, choices))}"
-        raise InputError(f"--{flag_of[field].replace('_', '-')} is {given[field]}; {wanted}") from None
+            problem = f"choose from {', '.join(map(str, choices))}"
+        raise flag_error(flag_of[field], given[field], problem) from None
+
+
+def flag_error(flag: str, value: object, problem: str) -> InputError:
+    """Turns msgspec's complaint about a field into one about its flag."""
+    wanted = problem[0].lower() + problem[1:].replace("`", "")
+    return InputError(f"--{flag.replace('_', '-')} is {value}; {wanted}")
 
 
 def _choices(field: msgspec.inspect.Type) -> tuple[object, ...]:

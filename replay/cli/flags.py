@@ -6,6 +6,8 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from exchange.openrtb.errors import InputError
+
 if TYPE_CHECKING:
     from replay.scenario import Scenario
 
@@ -94,6 +96,7 @@ def add_live_flags(parser: ArgumentParser) -> None:
 def scenario_from(args: Namespace, tune: Mapping[str, Any] | None = None, **fields: Any) -> Scenario:
     """The scenario file, if any, under the flags. `tune` and `fields` are a command's own; None is unset."""
     from exchange.faults import Faults
+    from replay.cli.flag_settings import flag_error
     from replay.scenario import Scenario, make_scenario, read_scenario
 
     flags = {key: value for key, value in (vars(args) | fields).items() if value not in (None, [])}
@@ -117,4 +120,11 @@ def scenario_from(args: Namespace, tune: Mapping[str, Any] | None = None, **fiel
     if strategy not in (None, chosen.get("strategy", merged.get("strategy", "paced-lin"))):
         chosen.update(strategy=strategy, settings={})
     chosen["settings"] = chosen.get("settings", {}) | dict(flags.get("set", []))
-    return make_scenario(merged | {key: flags[key] for key in Scenario.__struct_fields__ if key in flags})
+    try:
+        return make_scenario(merged | {key: flags[key] for key in Scenario.__struct_fields__ if key in flags})
+    except InputError as error:
+        problem, _, path = str(error).partition(" - at `")
+        flag = path.rstrip("`").removeprefix("tune.")
+        if flag in flags:
+            raise flag_error(flag, flags[flag], problem) from None
+        raise

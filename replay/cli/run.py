@@ -40,6 +40,7 @@ def replay(scenario: Scenario, *, as_json: bool) -> int:
                 player.play(day)
                 # Otherwise two days are in memory while the next one loads.
                 del day
-        finish(folder, live.reconcile(session.summary()), print_seats, as_json=as_json)
+        summary = live.reconcile(session.summary())
+        finish(folder, summary, print_seats, as_json=as_json)
         live.linger()
-    return 0
+    return 0 if any(seat["answers"]["bid"] or seat["answers"]["no_bid"] for seat in summary["seats"]) else 1

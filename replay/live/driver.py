@@ -39,8 +39,8 @@ UNPACED_IN_FLIGHT_SHARE = 0.02
 SHORT_WINDOWS_PER_DAY = 5
 MIN_IN_FLIGHT = 6
 MAX_IN_FLIGHT = 384
-# A foreign seat needs a connection for each auction in flight, and answers must not queue past `tmax`.
-MAX_FOREIGN_IN_FLIGHT = 32
+# A foreign seat needs a connection for each auction in flight. The exchange uses fewer if answers queue.
+MAX_FOREIGN_IN_FLIGHT = 64
 
 logger = logging.getLogger(__name__)
 
@@ -101,8 +101,14 @@ class LiveRun:
 
     def play(self, stretch: Stretch) -> Outcomes:
         self._limit_foreign_seats(stretch)
-        first_price = self.market.rules.first_price
-        lots = lots_of(stretch.table, stretch.first_number, tmax_ms=self.tmax_ms, first_price=first_price)
+        lots = lots_of(
+            stretch.table,
+            stretch.first_number,
+            tmax_ms=self.tmax_ms,
+            # A bid that names no currency is in USD, and the log's CNY is only nominal.
+            at_par=("USD",) if self._foreign else (),
+            first_price=self.market.rules.first_price,
+        )
         playing = self.exchange.play(
             lots, in_flight=_in_flight(self.market, stretch), speed=self.market.scenario.speed
         )

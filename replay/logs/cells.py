@@ -151,7 +151,7 @@ class _Block:
 
 
 def _whole_lines(stream: IO[bytes]) -> bytes:
-    if not isinstance(stream, io.BufferedReader):
+    if not isinstance(getattr(stream, "raw", None), io.FileIO):
         return stream.read(BLOCK_BYTES) + stream.readline(MAX_LINE_BYTES)
     # A plain file can look ahead to the line's end, which saves copying the block.
     start = stream.tell()

@@ -74,7 +74,7 @@ def detect(path: Path, columns: Mapping[str, str]) -> LogFile:
             if titles or not re.match(r'\s*\{.*"imp"', line):
                 raise NotALogError(
                     f"{path}, line {number}: JSON, but not one whole bid request on each line and nothing "
-                    "else; save the requests as JSON Lines"
+                    "else; save requests as JSON Lines, and give one totals file to --history"
                 )
             return LogFile(path, REQUESTS, first_line=number, offset=start)
         for separator in SEPARATORS:

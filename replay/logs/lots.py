@@ -1,7 +1,7 @@
 """Log rows as OpenRTB 2.6 bid requests. A request holds no price, click or true CTR."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 import polars as pl
@@ -24,10 +24,14 @@ def lots_of(
     *,
     tmax_ms: int | None = 100,
     currency: str = "CNY",
+    at_par: Sequence[str] = (),
     price_scale: float = 1.0,
     first_price: bool = False,
 ) -> Iterator[Lot]:
-    """One lot per row of a log table, built a chunk at a time as they are taken."""
+    """One lot per row of a log table, built a chunk at a time as they are taken.
+
+    Floors are in `currency`. Bids may also be in the currencies `at_par`.
+    """
     logged_click = pl.when("clicked").then(0.0).otherwise(math.inf)
     numbered = table.with_columns(
         number=pl.int_range(first_number, first_number + table.height, dtype=pl.Int64),
@@ -37,7 +41,7 @@ def lots_of(
     )
     # Logged ids repeat, so the auction's number is added to them.
     request_id = pl.concat_str(_text("request_id"), "number", separator="-", ignore_nulls=True)
-    request = _request(request_id, tmax_ms, currency, FIRST_PRICE if first_price else SECOND_PRICE)
+    request = _request(request_id, tmax_ms, [currency, *at_par], FIRST_PRICE if first_price else SECOND_PRICE)
     columns = (
         "number",
         "time_ms",
@@ -53,13 +57,13 @@ def lots_of(
     )
 
 
-def _request(request_id: pl.Expr, tmax_ms: int | None, currency: str, auction_type: int) -> pl.Expr:
+def _request(request_id: pl.Expr, tmax_ms: int | None, currencies: list[str], auction_type: int) -> pl.Expr:
     imp = pl.struct(
         id=pl.lit("1"),
         banner=pl.struct(w="width", h="height", pos=_position()),
         tagid=_text("slot"),
         bidfloor=(pl.col("floor_micros") / MICROS_PER_CPM).round(6),
-        bidfloorcur=pl.lit(currency),
+        bidfloorcur=pl.lit(currencies[0]),
         ext=pl.struct(visibility=_text("visibility"), format=_text("format"), pctr="pctr"),
     )
     device = pl.struct(
@@ -76,7 +80,7 @@ def _request(request_id: pl.Expr, tmax_ms: int | None, currency: str, auction_ty
         user=pl.struct(id=_text("user_id"), keywords=_text("tags")),
         at=pl.lit(auction_type),
         tmax=pl.lit(tmax_ms, pl.Int64),
-        cur=pl.lit([currency]),
+        cur=pl.lit(currencies),
         ext=pl.struct(log_ms="time_ms", auction_number="number", ad_exchange=_text("exchange")),
     )
 

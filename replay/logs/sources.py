@@ -1,6 +1,5 @@
 """From what a user names (files, folders, globs) to the files that make up the log."""
 
-import bz2
 import glob
 import gzip
 import logging
@@ -9,14 +8,22 @@ import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
+
+import indexed_bzip2
 
 from exchange.openrtb.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {".bz2": bz2.open, ".gz": gzip.open, ".xz": lzma.open}
+DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
+    # iPinYou's logs come as bz2, which takes longer to unpack than to parse. This uses every core.
+    ".bz2": partial(indexed_bzip2.open, parallelization=0),
+    ".gz": gzip.open,
+    ".xz": lzma.open,
+}
 MAX_FILES = 10_000
 # In a folder, a file with such a name is a log even if it cannot be read, so damage is never passed over.
 LOG_NAME = re.compile(r"(imp|clk|bid|leaderboard|bid_with_features_and_pctr)[._]|.*\.(log|theta)\.txt", re.I)
@@ -30,7 +37,9 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
     try:
         with decompress(path) if decompress else path.open("rb") as stream:
             yield stream
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+    except InputError:
+        raise
+    except (OSError, EOFError, RuntimeError, ValueError, zlib.error, lzma.LZMAError) as error:
         if isinstance(error, OSError) and error.strerror:
             raise InputError(f"{path}: {error.strerror}") from error
         raise InputError(f"{path}: damaged or cut short ({error}); copy or download it again") from error

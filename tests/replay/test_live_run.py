@@ -1,8 +1,11 @@
 import asyncio
+import json
 import re
 import signal
 import socket
 import subprocess
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
 from urllib.request import urlopen
 
 import polars as pl
@@ -114,3 +117,38 @@ def test_the_exchange_alone_keeps_a_serving_bidder_to_a_budget(bidlab, small_log
     assert (seat["name"], seat["budget"], summary["auctions"]) == ("theirs", 15, 4500)
     assert 14.5 < seat["spend"] <= 15
     assert sum(row.spend_nanos for row in own_books) == round(seat["spend"] * 1e9)
+
+
+class FirstAttempt(BaseHTTPRequestHandler):
+    """One request at a time, a new connection for each, a listen queue of 5, and no `cur`."""
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        bid = {"id": "1", "impid": "1", "price": 400}
+        self.send_response(200 if self.path == "/bid" else 404)
+        self.end_headers()
+        self.wfile.write(json.dumps({"id": request["id"], "seatbid": [{"bid": [bid]}]}).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def first_attempt():
+    with HTTPServer(("127.0.0.1", 0), FirstAttempt) as server:
+        Thread(target=server.serve_forever).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_a_stock_server_is_not_flooded(bidlab, small_log, first_attempt):
+    summary = bidlab.json("exchange", small_log, "--bidder", f"{first_attempt}/bid", "--tmax", 900)
+    assert summary["seats"][0]["wins"] >= 0.99 * summary["auctions"]
+
+
+def test_a_replay_with_no_valid_answer_fails_and_says_why(bidlab, small_log, first_attempt):
+    day = min(small_log.glob("imp.*"))
+    assert (
+        "status 404"
+        in bidlab("exchange", day, "--bidder", f"{first_attempt}/wrong", "--json", status=1).stderr
+    )

@@ -5,6 +5,7 @@ import pytest
 
 from bidder.ctr.batch import predict
 from bidder.ctr.training import train
+from bidder.history import History
 from exchange.openrtb.errors import InputError
 from replay.market import Market
 from replay.scenario import make_scenario
@@ -55,3 +56,20 @@ def test_laps_move_dates_and_numbers_forward(synthetic_log):
     for earlier, later in pairwise(stretches):
         assert later.first_number == earlier.first_number + len(earlier)
         assert later.table["time_ms"][0] // 86_400_000 == earlier.table["time_ms"][0] // 86_400_000 + 1
+
+
+def test_a_file_without_dates_is_refused_as_its_own_history(tmp_path):
+    for name in ("train.txt", "test.txt"):
+        (tmp_path / name).write_text("0 70 0.002\n1 6 0.003\n")
+    with pytest.raises(InputError, match=r"test\.txt is both replayed and in the history"):
+        market_of(log=tmp_path / "test.txt", history=tmp_path)
+
+
+def test_a_given_model_brings_its_average_and_owns_up_to_its_days(synthetic_log, tmp_path):
+    first, second, _ = sorted(synthetic_log.glob("imp.*"))
+    model = next(market_of(log=synthetic_log).stretches()).model
+    model.save(tmp_path / "model")
+    seen, unseen = (market_of(log=day, model=tmp_path / "model") for day in (first, second))
+    assert any("learned from 1 of the replayed days" in note for note in seen.notes)
+    assert not any("learned from" in note for note in unseen.notes)
+    assert next(unseen.stretches()).history.avg_ctr == model.avg_ctr != History().avg_ctr

@@ -106,3 +106,14 @@ def test_a_folder_of_a_later_format_is_refused(tmp_path):
     (tmp_path / "summary.json").write_text('{"format": 99}')
     with pytest.raises(InputError, match="upgrade bidlab"):
         RunFolder(tmp_path).summary()
+
+
+def test_a_url_may_stand_beside_its_endpoint(tmp_path):
+    text = "[[seat]]\nname = 'a'\nurl = 'http://127.0.0.1/bid'\n[seat.endpoint]\ncurrency = 'EUR'"
+    endpoint = scenario_of(tmp_path, text).seats[0].foreign
+    assert (endpoint.url, endpoint.currency) == ("http://127.0.0.1/bid", "EUR")
+
+
+def test_a_wrong_flag_is_named_with_its_value():
+    with pytest.raises(InputError, match="--bidders is 0; expected int >= 1"):
+        scenario_from(parse(["run", "logs", "--bidders", "0"]))
