@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 import msgspec
 from msgspec import Struct, field
 
+from bidder.files import replacing
 from bidder.totals import ArmTotals
 from bidder.tuning.problem import Parameters, Problem
 from exchange.openrtb.errors import InputError
@@ -91,12 +92,10 @@ class State(Struct, kw_only=True):
         return [trial for trial in self.trials if trial.failure is None]
 
     def save(self, folder: Path) -> None:
-        partial = folder / f".{STATE_FILE}.partial"
-        with partial.open("wb") as file:
+        with replacing(folder / STATE_FILE) as partial, partial.open("wb") as file:
             file.write(msgspec.json.encode(self))
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(folder / STATE_FILE)
 
     @classmethod
     def load(cls, folder: Path) -> Self:

@@ -13,6 +13,7 @@ from bidder.tuning.verdict import confirmed_lift, judge
 def summarize(controller: Controller) -> dict[str, Any]:
     state, beliefs = controller.state, controller.beliefs
     problem, estimator = state.problem, beliefs.estimator
+    verdict = judge(state, beliefs)
     summary: dict[str, Any] = {
         "objective": f"{problem.goal},spend" if problem.frontier else problem.goal,
         "goal": problem.goal,
@@ -22,7 +23,8 @@ def summarize(controller: Controller) -> dict[str, Any]:
         "control": {"parameters": problem.control},
         "proxy": estimator.proxy if estimator.uses_proxy else None,
         "warm_start_trials": len(state.warm_start),
-        "verdict": judge(state, beliefs),
+        "verdict": verdict,
+        "recommended": None,
         "gave_up": controller.gave_up,
         "trials": [describe(trial, estimator, problem.goal) for trial in state.trials],
     }
@@ -31,6 +33,9 @@ def summarize(controller: Controller) -> dict[str, Any]:
     else:
         shown = [beliefs.leader] if beliefs.leader else []
         summary["best"] = beliefs.leader
+        if beliefs.leader:
+            rejected = verdict.status in ("worse", "infeasible")
+            summary["recommended"] = problem.control if rejected else beliefs.leader.parameters
         summary["confirmation"] = state.confirmation and describe(
             state.confirmation, estimator, problem.goal
         ) | {

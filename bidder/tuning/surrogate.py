@@ -24,6 +24,7 @@ from ax.core.parameter import ParameterType, RangeParameter
 from ax.storage.json_store.save import save_experiment
 from ax.utils.common.logger import set_ax_logger_levels
 
+from bidder.files import replacing
 from bidder.tuning.limits import excess
 from bidder.tuning.problem import Parameters, Problem
 from bidder.tuning.state import Candidate, Estimate
@@ -96,9 +97,8 @@ class Surrogate:
 
     def save(self, file: Path) -> None:
         """For `ax.storage.json_store.load.load_experiment`."""
-        partial = file.with_name(f".partial.{file.name}")
-        save_experiment(self._experiment, str(partial))
-        partial.replace(file)
+        with replacing(file) as partial:
+            save_experiment(self._experiment, str(partial))
 
     def _searched(self, parameters: Parameters) -> Parameters:
         return {name: parameters[name] for name in self._problem.search}

@@ -73,17 +73,23 @@ def judge(state: State, beliefs: Beliefs) -> Verdict:
             f"{events} on traffic that was not repeated. Tune on more traffic.",
         )
     if state.problem.frontier:
-        return _judge_frontier(beliefs.frontier(), goal)
+        return _judge_frontier(beliefs.frontier(), goal, beliefs.estimator)
     if not beliefs.leader:
         return Verdict("empty", "No setting within the search ranges has a result yet.")
     return _judge_best(state, beliefs.leader, beliefs.estimator)
 
 
-def _judge_frontier(frontier: list[Candidate], goal: str) -> Verdict:
+def _unit(goal: str, estimator: Estimator) -> str:
+    return "expected clicks" if goal == "clicks" and estimator.uses_proxy else goal
+
+
+def _judge_frontier(frontier: list[Candidate], goal: str, estimator: Estimator) -> Verdict:
     if not frontier:
         return Verdict("empty", "The frontier is empty: no setting kept to the constraints. Loosen them.")
     ends = (frontier[0].metrics, frontier[-1].metrics)
-    low, high = (f"{end[goal].mean:,.1f} {goal} for {end['spend'].mean:,.2f}" for end in ends)
+    low, high = (
+        f"{end[goal].mean:,.1f} {_unit(goal, estimator)} for {end['spend'].mean:,.2f}" for end in ends
+    )
     return Verdict("frontier", f"The frontier has {len(frontier)} settings, from {low} to {high} a window.")
 
 
@@ -109,8 +115,15 @@ def _judge_confirmation(state: State, confirmation: Trial, estimator: Estimator)
     gain = confirmed_lift(confirmation, estimator, goal)
     seen = confirmed_lift(confirmation, estimator, "observed_clicks") if goal == "clicks" else None
     control, best = (estimator.arm(arm) for arm in confirmation.arms)
-    amounts = f"{best[goal].mean:,.1f} {goal} against {control[goal].mean:,.1f} for the seat's own setting"
-    result = f"{amounts}, {gain}" if gain else amounts
+    unit = _unit(goal, estimator)
+    result = (
+        f"{best[goal].mean:,.1f} {unit} a window against {control[goal].mean:,.1f} for the seat's own setting"
+    )
+    if gain:
+        result += f", {gain}"
+    if unit != goal:
+        own_clicks, best_clicks = (arm.tally.clicks for arm in confirmation.arms)
+        result += f". Real clicks, on half of the traffic each, were {best_clicks:,} against {own_clicks:,}"
     if confirmation.fresh < 1:
         return Verdict(
             "unconfirmed", f"Not confirmed, as no unused traffic was left. On repeated traffic: {result}."

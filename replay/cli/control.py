@@ -25,9 +25,10 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from replay.tuning.control import control, control_settings
+    from bidder.tuning.settings import TuneSettings
+    from replay.cli.flag_settings import settings_from
+    from replay.tuning.control import ControlSettings, control
 
-    names = ("bidder", "clock", "seed", "out", "metrics_host", "metrics_port", "linger")
-    fields = {name: value for name in names if (value := getattr(args, name)) is not None}
-    settings = control_settings(fields | {"tune": tuning_fields(args)})
+    tune = settings_from(tuning_fields(args), TuneSettings)
+    settings = settings_from(vars(args) | {"tune": tune}, ControlSettings)
     return control(settings, resume=args.resume, as_json=args.json)

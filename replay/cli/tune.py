@@ -49,7 +49,7 @@ def tune(scenario: Scenario, *, as_json: bool, resumed: RunFolder | None = None)
     from replay.tuning.experiment import Experiment
     from replay.tuning.resuming import saved_state
 
-    saved = resumed and saved_state(resumed, scenario.without_secrets(), scenario.tune.trials)
+    saved = saved_state(resumed, scenario.without_secrets(), scenario.tune.trials) if resumed else None
     experiment = Experiment(scenario)
     market = experiment.market
     with ExitStack() as stack:

@@ -47,18 +47,11 @@ class ControlSettings(Struct, frozen=True, kw_only=True):
     tune: TuneSettings
 
 
-def control_settings(fields: Mapping[str, Any]) -> ControlSettings:
-    try:
-        return msgspec.convert(fields, ControlSettings)
-    except msgspec.ValidationError as error:
-        raise InputError(str(error).replace("`$.", "`")) from None
-
-
 def control(settings: ControlSettings, *, resume: bool, as_json: bool) -> int:
     """With `resume` and nothing to go on with, it starts afresh, so a service can always pass that flag."""
     stored = msgspec.to_builtins(replace(settings, bidder=list(map(public_url, settings.bidder))))
     resumed = latest_run(settings.out, "control") if resume else None
-    state = resumed and saved_state(resumed, stored, settings.tune.trials)
+    state = saved_state(resumed, stored, settings.tune.trials) if resumed else None
     replicas = _connect(settings)
     plan = replicas.plans()[0]
     campaign = _own_campaign(plan, settings.tune.campaign, state)
@@ -99,7 +92,14 @@ def _connect(settings: ControlSettings) -> Replicas:
     token = os.environ.get(TOKEN_VARIABLE)
     if not token:
         raise InputError(f"set {TOKEN_VARIABLE} to the token that the bidders were started with")
-    replicas = Replicas(settings.bidder, token)
+    try:
+        replicas = Replicas(settings.bidder, token)
+    except AdminError as error:
+        if "Bearer" not in str(error):
+            raise
+        raise InputError(
+            f"a bidder refused {TOKEN_VARIABLE}; set it to the token that they all have"
+        ) from None
     if settings.clock not in (None, replicas.clock):
         raise InputError(
             f"the bidders follow the {replicas.clock} clock; start them with --clock {settings.clock}"

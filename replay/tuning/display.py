@@ -66,9 +66,11 @@ def print_result(summary: Mapping[str, Any]) -> None:
     if summary["gave_up"]:
         results.print(f"Stopped early, as windows kept failing: {summary['gave_up']}", soft_wrap=True)
     if file := summary["recommendation"]:
-        what = (
-            "The recommendation" if summary["verdict"]["status"] == "confirmed" else "The unconfirmed guess"
-        )
+        what = "The unconfirmed guess"
+        if summary["recommended"] == summary["control"]["parameters"]:
+            what = "The seat's own setting"
+        elif summary["verdict"]["status"] == "confirmed":
+            what = "The recommendation"
         results.print(f"{what}, for `bidlab bidder --plan`: {file}", soft_wrap=True)
 
 

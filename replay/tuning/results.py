@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from bidder.files import replacing
 from bidder.plan import Arm, Campaign, Plan
 from bidder.tuning.controller import Controller
 from bidder.tuning.summary import summarize
@@ -14,16 +15,17 @@ from replay.run_folder import RunFolder
 def store_results(
     controller: Controller, folder: RunFolder, plan: Plan, campaign: Campaign
 ) -> dict[str, Any]:
-    """Writes Ax's experiment, and `plan` with the best setting in `campaign`. Returns the summary."""
-    beliefs = controller.beliefs
+    """Writes Ax's experiment, and `plan` with the recommended setting in `campaign`. Returns the summary."""
+    beliefs, summary = controller.beliefs, summarize(controller)
     if beliefs.surrogate:
         beliefs.surrogate.save(folder.path / "ax.json")
-    recommendation = None
-    if beliefs.leader:
-        arm = Arm(strategy=beliefs.problem.strategy, settings=beliefs.leader.parameters)
-        tuned = replace(campaign, arms=(arm,), window=None)
-        campaigns = tuple(tuned if each.name == tuned.name else each for each in plan.campaigns)
-        recommendation = folder.path / "plan.json"
-        content = msgspec.json.encode(replace(plan, version=0, campaigns=campaigns))
-        recommendation.write_bytes(msgspec.json.format(content) + b"\n")
-    return summarize(controller) | {"recommendation": recommendation and str(recommendation)}
+    if not summary["recommended"]:
+        return summary | {"recommendation": None}
+    arm = Arm(strategy=beliefs.problem.strategy, settings=summary["recommended"])
+    tuned = replace(campaign, arms=(arm,), window=None)
+    campaigns = tuple(tuned if each.name == tuned.name else each for each in plan.campaigns)
+    content = msgspec.json.encode(replace(plan, version=0, campaigns=campaigns))
+    file = folder.path / "plan.json"
+    with replacing(file) as partial:
+        partial.write_bytes(msgspec.json.format(content) + b"\n")
+    return summary | {"recommendation": str(file)}

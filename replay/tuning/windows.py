@@ -7,8 +7,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bidder.admin_client import BidderUnavailable
+from  import days_of_traffic
 from bidder.plan import Arm, Campaign, Window
 from bidder.tuning.windows import Played, WindowFailed
+from exchange.openrtb.money import MAX_BUDGET
 from replay.session import Score, Session
 from replay.tuning.traffic import Cut, Traffic
 
@@ -62,12 +64,14 @@ class ReplayWindows:
         return Bookmark(self.traffic.position, self.session.score)
 
     def _budget(self, cut: Cut) -> float | None:
-        """For a timed window, None has the bidder take the usual traffic's share of the daily budget."""
         count = self.traffic.length.auctions
         if self.window_budget is not None:
             return self.window_budget * (cut.auctions / count if count else 1)
-        if self.campaign.budget is None or not count:
+        if self.campaign.budget is None:
             return None
+        if not count:
+            history = cut.pieces[0].stretch.history
+            return min(self.campaign.budget * days_of_traffic(history, cut.start_ms, cut.end_ms), MAX_BUDGET)
         # A busy day's windows must not ask for more than the day has, or the last one would starve.
         days = sum(len(each.stretch) / max(each.day_auctions, self.mean_day_auctions) for each in cut.pieces)
         return self.campaign.budget * days

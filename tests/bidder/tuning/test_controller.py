@@ -103,6 +103,17 @@ def test_a_limit_that_nothing_meets_is_reported():
     assert (summary["verdict"]["status"], summary["pareto"]) == ("empty", [])
 
 
+def test_a_setting_that_fails_its_confirmation_is_not_recommended():
+    world = World()
+    controller = controller_for(world, trials=1)
+    controller.step()
+    world.best_bid = 50
+    controller.run()
+    summary = summarize(controller)
+    assert summary["verdict"]["status"] == "worse"
+    assert summary["recommended"] == summary["control"]["parameters"] != summary["best"]["parameters"]
+
+
 def test_live_windows_overrule_a_stale_warm_start():
     controller = controller_for(World(best_bid=110), trials=5)
     controller.warm_start(World(best_bid=70).backtest, windows_long=1)

@@ -88,6 +88,8 @@ def test_the_warm_start_uses_the_history_day_and_few_clicks_are_thin_evidence(tu
         synthetic_log, "--offline", "--window", "6h", "--trials", 2, "--search", "base_bid=20..100"
     )
     assert summary["warm_start_trials"] > 6
+    [seat] = summary["seats"]
+    assert seat["spend"] <= seat["budget"] < seat["daily_budget"]
     assert "leader" in [arm["role"] for arm in summary["trials"][0]["arms"]]
     assert summary["verdict"]["status"] == "thin"
 
@@ -136,7 +138,7 @@ def test_resume_after_kill_keeps_finished_windows(tune, log, bidlab, tmp_path):
         (["--trials", "0"], "trials"),
         (["--window", "soon"], "such as 1d"),
         (["--window", "5000000"], "shorter --window"),
-        (["--window-budget", "nan"], "window_budget"),
+        (["--window-budget", "nan"], "--window-budget is nan"),
         (["--search", "base_bid=9"], "LOW..HIGH"),
         (["--search", "ctr_coef=0..9"], "from 0 to 2"),
         (["--resume"], "holds no tuning run"),
@@ -152,6 +154,8 @@ def test_exchange_bidder_and_controller_complete_three_trials_on_their_own(log, 
     with start_bidder(BidderSettings(clock="log")) as bidder:
         admin = AdminClient(bidder.admin_url, bidder.token)
         own = run(admin.plan()).campaigns
+        monkeypatch.setenv("BIDLAB_ADMIN_TOKEN", "wrong")
+        assert "refused BIDLAB_ADMIN_TOKEN" in bidlab.refusal("control", "--bidder", bidder.admin_url)
         monkeypatch.setenv("BIDLAB_ADMIN_TOKEN", bidder.token)
         replay = bidlab.argv("exchange", log, "--bidder", bidder.bid_url, "--speed", 7200, "--laps", 25)
         with subprocess.Popen(replay, cwd=bidlab.folder) as exchange:
