@@ -77,7 +77,9 @@ class SqliteStore:
                 Path(path).parent.mkdir(parents=True, exist_ok=True)
                 # It holds the signing key, so only its owner may read it.
                 Path(path).touch(0o600)
-            self._db = sqlite3.connect(path, TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False)
+            self._db = sqlite3.connect(
+                path, timeout=TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False
+            )
             self._db.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
                 "CREATE TABLE IF NOT EXISTS documents (seat, name, data, PRIMARY KEY (seat, name))"
