@@ -1,6 +1,6 @@
 """The controller against the tutorial's loop and random search, on synthetic markets, by the hidden true CTR.
 
-It takes about 20 minutes of one core.
+It takes about 11 minutes of one core.
 """
 
 from collections.abc import Callable, Mapping, Sequence

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bidder.admin_client import BidderUnavailable
-from  import days_of_traffic
+from bidder.budget.pacing import days_between
 from bidder.plan import Arm, Campaign, Window
 from bidder.tuning.windows import Played, WindowFailed
 from exchange.openrtb.money import MAX_BUDGET
@@ -70,8 +70,8 @@ class ReplayWindows:
         if self.campaign.budget is None:
             return None
         if not count:
-            history = cut.pieces[0].stretch.history
-            return min(self.campaign.budget * days_of_traffic(history, cut.start_ms, cut.end_ms), MAX_BUDGET)
+            hourly = cut.pieces[0].stretch.history.hourly
+            return min(self.campaign.budget * days_between(hourly, cut.start_ms, cut.end_ms), MAX_BUDGET)
         # A busy day's windows must not ask for more than the day has, or the last one would starve.
         days = sum(len(each.stretch) / max(each.day_auctions, self.mean_day_auctions) for each in cut.pieces)
         return self.campaign.budget * days
