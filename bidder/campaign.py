@@ -80,6 +80,7 @@ class LiveCampaign:
         for purse in self._ledger.purses.values():
             if purse.campaign == self.name and purse.day < self.arms.day:
                 purse.in_use = False
+                purse.thaw(purse.frozen_nanos)
         for day in days:
             self._use_purse(day)
 

@@ -80,9 +80,9 @@ def _bid_on(
     if best is None:
         return reason
 
-    price, pctr, campaign, book, creatives, terms = best
+    most, pctr, campaign, book, creatives, terms = best
     creative = creatives[0] if len(creatives) == 1 else campaign.choose_creative(number, creatives)
-    for deal in (None,) if terms is None else [deal for floor, deal in terms if floor <= price]:
+    for price, deal in ((most, None),) if terms is None else eligibility.prices_on(terms, most, request):
         if price > campaign.purse.free_nanos and not seat.cover(campaign.purse, price):
             return NoBid.lease
         writer = seat.writers.get((book, creative, currency)) or seat.open_batch(
@@ -112,7 +112,8 @@ def _offer(
         if not terms:
             return NoBid.private_auction
         floor = min(terms, key=lambda each: each.floor_micros).floor_micros
-        first_price = eligibility.is_first_price(terms[0].deal, request)
+        # Each of the terms has its own floor and price rule, and is shaded by those.
+        first_price = False
     if not creatives:
         return NoBid.no_creative
 
@@ -127,6 +128,9 @@ def _offer(
     # The bid is priced on all that the day has left, so that the size of a lease never shaves it.
     for_day = purse.free_nanos + purse.unleased_nanos
     for_arm = state.budget_nanos - state.spent_nanos - book.stake.held_nanos
+    if seat.window_parts > 1 and arms.window:
+        stake = book.stake
+        for_arm = min(for_arm, state.budget_nanos // seat.window_parts - stake.spent_nanos - stake.held_nanos)
     available = for_day if for_day < for_arm else for_arm
     faults = runner.faults
     price = runner.price(now_ms, number, pctr, floor, available, first_price)

@@ -1,11 +1,13 @@
 """What a request allows: which sites, creatives, currencies and deals."""
 
+import re
 from collections.abc import Iterable, Mapping
 from math import ceil
 from typing import NamedTuple
 
 from bidder.no_bids import NoBid
 from bidder.plan import Campaign, Creative, Targeting
+from bidder.strategies.kernel import shade
 from exchange.openrtb.clock import HOUR_MS
 from exchange.openrtb.codes import FIRST_PRICE
 from exchange.openrtb.money import MAX_CPM, MICROS_PER_CPM
@@ -13,6 +15,8 @@ from exchange.openrtb.request import Banner, BidRequest, Deal, Imp, Pmp
 
 # Above any bid, for a floor that is too high or in a currency that we have no rate for.
 OUT_OF_REACH = 2 * MAX_CPM * MICROS_PER_CPM
+# Exchanges often send a URL where a domain belongs.
+_BEFORE_AND_AFTER_HOST = re.compile(r"^(\w+:)?//|[:/?#].*")
 
 
 class Terms(NamedTuple):
@@ -51,14 +55,23 @@ def market_terms(
     return open_market, creatives
 
 
-def is_first_price(deal: Deal | None, request: BidRequest) -> bool:
-    return ((deal and deal.at) or request.at) == FIRST_PRICE
+def prices_on(terms: list[Terms], most_micros: int, request: BidRequest) -> list[tuple[int, Deal | None]]:
+    """The bid on each of the terms whose floor it reaches."""
+    return [
+        (
+            shade(most_micros, floor) if ((deal and deal.at) or request.at) == FIRST_PRICE else most_micros,
+            deal,
+        )
+        for floor, deal in terms
+        if floor <= most_micros
+    ]
 
 
 def miss_of(targeting: Targeting, request: BidRequest, local_ms: int) -> NoBid | None:
     """Why a campaign may not bid on this request, if it may not."""
     site, app = request.site, request.app
-    domain = str((site.domain if site else app and (app.bundle or app.domain)) or "")
+    place = (site.domain or site.page) if site else app and (app.bundle or app.domain)
+    domain = _BEFORE_AND_AFTER_HOST.sub("", str(place or ""))
     if targeting.blocked_domains and _within(domain, targeting.blocked_domains):
         return NoBid.blocked_site
     region = request.device and request.device.geo and request.device.geo.region

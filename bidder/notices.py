@@ -31,6 +31,7 @@ _HOLD_DIGITS = 2 * _HOLD.size
 _DIGEST_BYTES = 30
 _split_signatures = Struct("20s20s20s").unpack
 _decode_label = msgpack.Decoder(Label).decode
+_BAD_PRICE = Outcome.BAD_PRICE
 _NO_PRICE = (b"", b"${AUCTION_PRICE}")
 
 
@@ -97,15 +98,19 @@ class Notices:
         try:
             cpm = float(query.removeprefix(b"price="))
         except ValueError:
-            return self._settle_oddly_priced(batch, number, bid_micros, pctr, query)
-        return self._settle(batch, number, bid_micros, pctr, cpm)
+            outcome = self._settle_oddly_priced(batch, number, bid_micros, pctr, query)
+        else:
+            outcome = self._settle(batch, number, bid_micros, pctr, cpm)
+        if outcome is _BAD_PRICE:
+            ledger.dispute(batch, number, bid_micros)
+        return outcome
 
     def _settle(self, batch: Batch, number: int, bid_micros: int, pctr: float, cpm: float) -> Outcome:
         if not 0 <= cpm <= MAX_CPM * MICROS_PER_CPM:
-            return Outcome.BAD_PRICE
+            return _BAD_PRICE
         cost, rate = round(cpm * MICROS_PER_CPM), batch.label.rate
         if cost > (bid_micros if rate == 1 else price_on_wire(bid_micros, rate)):
-            return Outcome.BAD_PRICE
+            return _BAD_PRICE
         if rate != 1:
             cost = min(round(cost * rate), bid_micros)
         return self._ledger.settle(batch, number, bid_micros, cost, pctr)
@@ -114,14 +119,14 @@ class Notices:
         """Exchanges escape the price, add parameters of their own, or leave the macro unfilled."""
         prices = (part[6:] for part in query.split(b"&") if part.startswith(b"price="))
         if (price := next(map(unquote_to_bytes, prices), None)) is None:
-            return Outcome.BAD_PRICE
+            return _BAD_PRICE
         if price in _NO_PRICE:
             outcome = self._ledger.settle(batch, number, bid, bid, pctr)
             return Outcome.UNPRICED if outcome is BOOKED else outcome
         try:
             cpm = float(price)
         except ValueError:
-            return Outcome.BAD_PRICE
+            return _BAD_PRICE
         return self._settle(batch, number, bid, pctr, cpm)
 
     def _hasher(self, label: bytes) -> blake2b:

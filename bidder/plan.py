@@ -92,7 +92,10 @@ class Plan(_Part, frozen=True, kw_only=True):
     history: History = History()
     # Budgets, bids and the books are in `currency`. A rate is what one unit of another is worth in it.
     currency: Currency = "USD"
-    # iPinYou's prices are only nominally CNY, so a replay is taken at par.
-    rates: dict[Currency, Annotated[float, Meta(ge=1e-6, le=1e6)]] = field(
-        default_factory=lambda: {"CNY": 1.0}
-    )
+    rates: dict[Currency, Annotated[float, Meta(ge=1e-6, le=1e6)]] | None = None
+
+    @property
+    def all_rates(self) -> dict[str, float]:
+        # iPinYou's prices are only nominally CNY, so default books take them at par.
+        usual = {"CNY": 1.0} if self.currency == "USD" else {}
+        return (usual if self.rates is None else self.rates) | {self.currency: 1.0}

@@ -62,6 +62,7 @@ class Seat:
         self.now_ms = 0
         self.auctions = 0
         self.no_bids = dict.fromkeys(NoBid, 0)
+        self.window_parts = settings.workers if settings.dealt_evenly else 1
         self._settings = settings
         self._bank = bank
         self._wall_ns = wall_ns
@@ -82,7 +83,7 @@ class Seat:
         for live in earlier.values():
             live.retire()
         self.plan, self.model = plan, model
-        self.rates = plan.rates | {plan.currency: 1.0}
+        self.rates = plan.all_rates
         self.envelopes = {currency: answers.envelope(self.name, currency) for currency in self.rates}
         self.writers.clear()
         self._follow_wall_clock()

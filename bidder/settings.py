@@ -49,6 +49,8 @@ class BidderSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
     # Strategy files that later plans may name, besides those in `plan`.
     strategy_files: tuple[str, ...] = ()
     workers: Annotated[int, Meta(ge=1, le=256)] = 1
+    # The exchange deals auctions to the workers in turn, so each can keep to an equal part of a window.
+    dealt_evenly: bool = False
     # A SQLite file or a Redis URL. None is a file in the current folder, named after the seat and port.
     bank: str | None = TEMPORARY_BANK
     # Its name in the bank, if not the seat's. Bidders that share an account share a budget and a plan.

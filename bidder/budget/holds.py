@@ -16,7 +16,7 @@ from bidder.budget.reports import Account, Receipts, Tally
 # A bid's number is its worker's incarnation, then this many bits of sequence.
 SEQUENCE_BITS = 40
 # What has been heard of a bid.
-LOST, WON, CLICKED = 1, 2, 4
+LOST, WON, CLICKED, DISPUTED = 1, 2, 4, 8
 
 
 class Learner(Protocol):
@@ -27,10 +27,11 @@ class Learner(Protocol):
 
 @dataclass(slots=True)
 class Stake:
-    """What one arm has on hold in one period, over all versions of the plan."""
+    """What one arm has on hold and has spent in one period and worker, over all versions of the plan."""
 
     learner: Learner | None = None
     held_nanos: int = 0
+    spent_nanos: int = 0
 
 
 @dataclass(slots=True, eq=False)
@@ -65,6 +66,8 @@ class Batch:
     is_live: bool
     holds: int = 0
     held_nanos: int = 0
+    # The part of that for bids which were billed at a price that was refused.
+    disputed_nanos: int = 0
     expires_s: float = inf
 
 

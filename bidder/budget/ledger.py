@@ -11,7 +11,7 @@ from copy import copy
 from enum import StrEnum
 from math import inf
 
-from bidder.budget.holds import CLICKED, LOST, SEQUENCE_BITS, WON, Batch, Book, Inheritance, Label
+from bidder.budget.holds import CLICKED, DISPUTED, LOST, SEQUENCE_BITS, WON, Batch, Book, Inheritance, Label
 from bidder.budget.purse import Purse
 from bidder.budget.reports import (
     UNKNOWN_BUDGET,
@@ -133,8 +133,19 @@ class Ledger:
         self._heard[slot] |= LOST
         if not batch.is_live:
             return LATE
+        if self._heard[slot] & DISPUTED:
+            batch.disputed_nanos -= bid_micros
         _free(batch, 1, bid_micros)
         return BOOKED
+
+    def dispute(self, batch: Batch, number: int, bid_micros: int) -> None:
+        """A real bill came with a price that is refused. The exchange may collect all the same, so unless a
+        better notice follows, the money stays on hold for the rest of its day.
+        """
+        slot = number & self._mask
+        if batch.is_live and self._remembers(number) and not self._heard[slot] & (LOST | WON | DISPUTED):
+            self._heard[slot] |= DISPUTED
+            batch.disputed_nanos += bid_micros
 
     def settle(self, batch: Batch, number: int, bid_micros: int, cost_nanos: int, pctr: float) -> Outcome:
         if self._remembers(number):
@@ -146,11 +157,16 @@ class Ledger:
             outcome = BOOKED if batch.is_live and not heard & LOST else LATE
             if outcome is BOOKED:
                 _free(batch, 1, bid_micros)
+                if heard & DISPUTED:
+                    batch.disputed_nanos -= bid_micros
+            elif heard & DISPUTED and not heard & LOST:
+                batch.purse.thaw(bid_micros)
         elif (outcome := self._inherit(number, 2 * number)) is not Outcome.INHERITED:
             return outcome
         self._events.append(2 * number)
         batch.purse.free_nanos -= cost_nanos
         batch.purse.spent_nanos += cost_nanos
+        batch.book.stake.spent_nanos += cost_nanos
         batch.creative_tally.wins += 1
         tally = batch.book.tally
         tally.wins += 1
@@ -189,6 +205,7 @@ class Ledger:
         while self._batches and (self._batches[0].expires_s <= now_s or not self._batches[0].holds):
             batch = self._batches.popleft()
             _free(batch, batch.holds, batch.held_nanos)
+            batch.purse.freeze(batch.disputed_nanos)
             batch.is_live = False
             ended.append(batch)
         oldest = self._batches[0].label.first_number if self._batches else self.next_number

@@ -18,6 +18,8 @@ class Purse:
         # Only today's purse, and tomorrow's just before midnight, lease money.
         self.in_use = False
         self.held_nanos = 0
+        # The part of that for disputed bills, which does not expire.
+        self.frozen_nanos = 0
         self.free_nanos = self.unleased_nanos = 0
         self.refill_below_nanos = _NEVER
         # Over all workers, as far as this one knows.
@@ -41,6 +43,14 @@ class Purse:
         """A bid found too little free, so the next lease must cover one like it."""
         self._largest_need_nanos = max(self._largest_need_nanos, price_nanos)
         self._outspent = False
+
+    def freeze(self, nanos: int) -> None:
+        self.frozen_nanos += nanos
+        self.held_nanos += nanos
+        self.free_nanos -= nanos
+
+    def thaw(self, nanos: int) -> None:
+        self.freeze(-min(nanos, self.frozen_nanos))
 
     def claim(self, lease_nanos: int, now_s: float) -> Claim:
         """Asks to have `lease_nanos` free, and gives back anything above that."""

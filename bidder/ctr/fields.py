@@ -48,7 +48,7 @@ def fields_of(request: BidRequest, imp: Imp, local_ms: int) -> tuple[FieldValue,
     size = None
     if (banner := imp.banner) is not None:
         shape = banner.format[0] if banner.w is None and banner.format else banner
-        if shape.w is not None and shape.h is not None:
+        if shape.w is not None and shape.h is not None and abs(shape.w) + abs(shape.h) <= 2 * SIZE_BASE:
             size = size_of(shape.w, shape.h)
     device = request.device or NO_DEVICE
     geo = device.geo or NO_GEO

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from bidder.budget.bank import Bank
 from bidder.budget.stores import Documents
+from bidder.history import History
 from bidder.plan import Plan
 from exchange.openrtb.errors import InputError
 
@@ -39,9 +40,12 @@ def revise(
     """The edition with this plan and model, where None keeps one, and the model if it is a new one."""
     edition = current
     if plan is not None:
-        digest = sha256(msgspec.json.encode(plan, order="deterministic")).digest()
-        if not (starting and digest == current.given_plan_digest):
-            edition = replace(edition, plan=_numbered(plan, current))
+        # A history folder grows by the day, which must not undo changes made since the same flags were given.
+        orders = msgspec.json.encode(replace(plan, history=History()), order="deterministic")
+        digest = sha256(orders).digest()
+        if starting and digest == current.given_plan_digest:
+            plan = current.plan if plan.history == History() else replace(current.plan, history=plan.history)
+        edition = replace(edition, plan=_numbered(plan, current))
         if starting:
             edition = replace(edition, given_plan_digest=digest)
     if model is not None:

@@ -86,8 +86,10 @@ class Supervisor:
             log.warning(
                 "This bank has spend from an earlier replay. To replay those dates, name a new --bank."
             )
-        if stored.revision and stored.plan == self.edition.plan:
+        if stored.revision and stored.plan.campaigns == self.edition.plan.campaigns:
             log.info("Going on with the bank's plan (%s). A new --bank starts afresh.", plans.gist(stored))
+        elif stored.revision:
+            log.warning("The flags replace the bank's plan, which was: %s.", plans.gist(stored))
         self._tasks = [asyncio.create_task(self._keep(position)) for position in self.workers]
         self._tasks.append(asyncio.create_task(self._follow_bank()))
 

@@ -45,13 +45,17 @@ def limit(state: State, cpm: float, available_nanos: int, first_price: bool) -> 
     bid = int((cpm if cpm < MAX_CPM else MAX_CPM) * MICROS_PER_CPM + 0.5)
     floor = state.floor_micros
     if first_price and bid > floor:
-        bid = floor + int((bid - floor) * SHADE)
+        bid = shade(bid, floor)
     left = state.budget_nanos - state.spent_nanos
     if left > available_nanos:
         left = available_nanos
     if bid > left:
         bid = left
     return bid if bid >= floor and bid > 0 else NO_BID
+
+
+def shade(bid_micros: int, floor_micros: int) -> int:
+    return floor_micros + int((bid_micros - floor_micros) * SHADE)
 
 
 def learn(state: State, wins: int, bid_micros: int, paid_micros: int, pctr: float, clicks: int) -> None:

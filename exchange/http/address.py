@@ -46,7 +46,7 @@ def split_url(url: str) -> tuple[Origin, str]:
 def public_url(url: str) -> str:
     """Without the user, password and query, which may hold secrets. A plain path stays as it is."""
     scheme, separator, rest = url.partition("://")
-    return scheme + separator + re.split("[?#]", re.sub("^[^/]*@", "", rest))[0]
+    return scheme + separator + re.sub("^.*@", "", re.split("[?#]", re.sub("^[^/]*@", "", rest))[0])
 
 
 def header_lines(origin: Origin, headers: Mapping[str, str]) -> bytes:

@@ -191,7 +191,7 @@ class Connection(asyncio.Protocol):
                 self.host = value
             elif name == b"content-length":
                 self._length = value
-                if len(value) > _PLAIN_LENGTH_DIGITS and int(value[-20:]) > self._limits.body_bytes:
+                if len(value) > _PLAIN_LENGTH_DIGITS and int(value.strip()[-20:]) > self._limits.body_bytes:
                     raise self._body_too_large()
             elif name == b"content-encoding":
                 self._encoding = value.strip().lower()

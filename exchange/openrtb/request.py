@@ -70,6 +70,7 @@ class Imp(Struct, gc=False):
 
 class Site(Struct, gc=False):
     domain: Text = None
+    page: Text = None
 
 
 class App(Struct, gc=False):

@@ -54,6 +54,7 @@ def _settings(market: Market, seat: str, workers: int) -> BidderSettings:
         seed=scenario.seed,
         plan=market.plans[seat],
         workers=workers,
+        dealt_evenly=True,
         bank=scenario.bank or TEMPORARY_BANK,
         # Runs replay the same dates, so in a shared bank each needs accounts of its own.
         account=f"{seat}-{token_hex(6)}",

@@ -3,14 +3,14 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import date
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from prometheus_client import CollectorRegistry
 
-from bidder.admin_client import AdminClient
+from bidder.admin_client import AdminClient, BidderUnavailable
 from bidder.ctr.model import Model
 from bidder.plan import Plan
 from bidder.totals import ArmTotals
@@ -21,14 +21,14 @@ from exchange.openrtb.errors import InputError
 from exchange.openrtb.money import to_nanos
 from replay.driver import Outcomes, Stretch
 from replay.live.background import BackgroundLoop
-from replay.live.bidders import endpoint_of, keep_alive, start_bidders
+from replay.live.bidders import WATCH_SECONDS, endpoint_of, keep_alive, start_bidders
 from replay.live.reconciliation import compare_books, exchange_side
 from replay.logs.lots import lots_of
 from replay.logs.table import day_of
 from replay.market import Market
 from replay.watch.server import serve_watch
 
-FOREIGN_START_SECONDS = 10
+START_SECONDS = 10
 FOREIGN_TMAX_MS = 100
 # Our own bidders answer in microseconds. A long deadline keeps a busy machine from changing the result.
 OWN_TMAX_MS = 1000
@@ -42,6 +42,7 @@ MAX_IN_FLIGHT = 384
 # A foreign seat needs a connection for each auction in flight. The exchange uses fewer if answers queue.
 MAX_FOREIGN_IN_FLIGHT = 64
 
+Answer = TypeVar("Answer")
 logger = logging.getLogger(__name__)
 
 
@@ -94,10 +95,10 @@ class LiveRun:
         self._stack.close()
 
     def apply(self, seat: str, plan: Plan, model: Model | None) -> None:
-        self._loop.run(self.admins[seat].push(plan, model.to_bytes() if model else None))
+        self._ask(lambda: self.admins[seat].push(plan, model.to_bytes() if model else None))
 
     def totals(self, seat: str) -> list[ArmTotals]:
-        return self._loop.run(self.admins[seat].totals())
+        return self._ask(self.admins[seat].totals)
 
     def play(self, stretch: Stretch) -> Outcomes:
         self._limit_foreign_seats(stretch)
@@ -121,7 +122,7 @@ class LiveRun:
             name = seat["name"]
             figures, lines = exchange_side(seat, self.exchange.books[name])
             if name in self.admins:
-                status = self._loop.run(self.admins[name].status())
+                status = self._ask(self.admins[name].status)
                 own_figures, own_lines = compare_books(
                     seat, self.exchange.books[name], self.totals(name), status
                 )
@@ -149,9 +150,18 @@ class LiveRun:
             with suppress(KeyboardInterrupt):
                 time.sleep(seconds)
 
+    def _ask(self, call: Callable[[], Coroutine[Any, Any, Answer]]) -> Answer:
+        """A seat that was just killed is being restarted, so it gets a little time."""
+        give_up_at = time.monotonic() + START_SECONDS
+        while time.monotonic() < give_up_at:
+            with suppress(BidderUnavailable):
+                return self._loop.run(call())
+            time.sleep(WATCH_SECONDS)
+        return self._loop.run(call())
+
     async def _wait_for_a_foreign_seat(self) -> None:
         urls = [url for endpoint in self._foreign.values() for url in endpoint.urls]
-        problems = await asyncio.gather(*(wait_until_ready(url, FOREIGN_START_SECONDS) for url in urls))
+        problems = await asyncio.gather(*(wait_until_ready(url, START_SECONDS) for url in urls))
         if all(problems):
             raise InputError(f"{problems[0]}; start the bidder first")
 

@@ -181,3 +181,25 @@ def test_every_public_sample_gets_a_valid_answer_or_400(test_data):
                 validator.validate(answer)
                 bids += len(bids_in(answer))
     assert bids > 10
+
+
+@pytest.mark.parametrize(
+    ("at", "deal", "prices"),
+    [(1, {"at": 2}, [100, 70]), (2, {"at": 1, "bidfloor": 80}, [94, 100])],
+)
+def test_a_deal_and_the_open_market_are_each_shaded_by_their_own_terms(worker, at, deal, prices):
+    body = request({"pmp": {"deals": [{"id": "agreed", **deal}]}}, at=at)
+    assert [bid["price"] for bid in bids_in(worker.answer(body))] == prices
+
+
+@pytest.mark.parametrize(
+    "site",
+    [{"domain": "http://bad.example"}, {"domain": "www.bad.example/"}, {"page": "https://bad.example:8/a?b"}],
+)
+def test_a_blocked_site_is_known_by_its_url_too(worker, site):
+    assert worker.answer(request(site=site))["nbr"] == NoBid.blocked_site
+
+
+def test_only_default_books_take_cny_at_par():
+    assert OneWorker().bid(request(cur=["CNY"]))
+    assert OneWorker(plan_of(currency="JPY")).answer(request(cur=["CNY"]))["nbr"] == NoBid.currency

@@ -140,3 +140,22 @@ def test_workers_pace_and_choose_creatives_on_what_all_have_seen_even_after_a_re
     assert idle.seat.campaigns[0].view().creatives == first.seat.campaigns[0].view().creatives
     restarted = OneWorker(plan, one.bank)
     assert {restarted.bid()["crid"] for _ in range(20)} == {"bright"}
+
+
+def test_money_billed_at_a_refused_price_is_not_bid_again():
+    worker = OneWorker(plan_of(constant(budget=0.2)))
+    rounded_up, corrected = worker.bid(), worker.bid()
+    for bid in (rounded_up, rounded_up, corrected):
+        assert worker.notify(win_url(bid, 100.01)) == 400
+    worker.notify(win_url(corrected, 40))
+    worker.pass_time(91)
+    assert worker.spend() == 0.04
+    assert worker.bid()["price"] == 60
+
+
+def test_workers_that_are_dealt_auctions_in_turn_keep_a_windows_budget_together():
+    window = Window(name="trial", start_ms=NOON_MS, end_ms=NOON_MS + 60_000, budget=1)
+    plan, settings = plan_of(constant(window=window)), {"workers": 2, "dealt_evenly": True}
+    first = OneWorker(plan, **settings)
+    second = OneWorker(plan, bank=first.bank, position=1, **settings)
+    assert (first.win_all(), second.win_all()) == (5, 5)

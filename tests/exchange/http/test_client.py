@@ -206,3 +206,4 @@ def test_text_cannot_add_a_line_to_a_request():
 def test_a_public_url_holds_no_secret():
     assert public_url("redis://user:p@ss@host:1/0?password=x") == "redis://host:1/0"
     assert public_url("bank?.db") == "bank?.db"
+    assert public_url("redis://:se/cret@host:1/0") == "redis://host:1/0"

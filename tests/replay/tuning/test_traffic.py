@@ -4,11 +4,9 @@ import polars as pl
 
 from bidder.history import History
 from bidder.tuning.settings import Length
-from exchange.openrtb.clock import DAY_MS
+from exchange.openrtb.clock import DAY_MS, HOUR_MS
 from replay.driver import Stretch
 from replay.tuning.traffic import Traffic
-
-HOUR_MS = DAY_MS // 24
 
 
 def traffic(length, held_out, days=3):
