@@ -1,6 +1,6 @@
 """Every command's wall time and peak memory, on a small input and on one ten times the usual size.
 
-A cold run has an empty cache of logs and models. The large inputs take some minutes and 8 GB of scratch space.
+A cold run has an empty cache of logs and models. The large inputs take minutes, and 8 GB of scratch space.
 """
 
 import os

@@ -61,7 +61,7 @@ class Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
-        # Otherwise uvloop holds writes until the loop's turn ends, and the peer idles while we work.
+        # Otherwise older uvloops hold writes until the loop's turn ends, and the peer idles while we work.
         self.transport.set_write_buffer_limits(0)
 
     def data_received(self, data: bytes) -> None:

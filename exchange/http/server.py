@@ -1,7 +1,8 @@
 """The server of the auction path. llhttp parses; this adds keep-alive, limits, gzip and a sense of overload.
 
-Handlers are synchronous, so nothing queues in the process. Pipelined requests are answered in order, with one
-write for each read.
+Handlers are synchronous, so nothing queues beyond one turn of the loop. Within a turn, the reads of many
+connections are answered together and then written together. That keeps the processor's caches warm and wakes
+the client once instead of for each answer. Pipelined requests are answered in order.
 """
 
 import asyncio
@@ -28,6 +29,10 @@ _NOTED_LENGTHS = frozenset(
 )
 _PLAIN_LENGTH_DIGITS = 4
 _CHUNKED = b"chunked"
+# A batch ends early at this many bytes read, which is about a millisecond of work.
+_BATCH_BYTES = 48 * 1024
+# A read this long is a batch by itself, and its sender is waiting to use the answers.
+_LONG_READ_BYTES = 8 * 1024
 
 
 class Limits(NamedTuple):
@@ -45,7 +50,7 @@ class Service(Protocol):
         """The whole response to `request.method`, `.url`, `.host` and `.body`."""
 
     def answered(self, seconds: float) -> None:
-        """The responses to one read have been written, this long after it."""
+        """A batch of responses has been written, this long after its first request was read."""
 
 
 def refusal(status: int, reason: str) -> bytes:
@@ -72,6 +77,9 @@ class Server:
         self.ticked_at = monotonic()
         self.requests_since_tick = 0
         self._swept_at = self.ticked_at
+        self._reads: list[tuple[Connection, bytes]] = []
+        self._read_bytes = 0
+        self._first_read_at = 0.0
         self._listeners: list[asyncio.Server] = []
         self._loop = asyncio.get_running_loop()
         self._timer = self._loop.call_soon(self._tick)
@@ -80,7 +88,27 @@ class Server:
         server = await self._loop.create_server(lambda: Connection(self), sock=listener, backlog=4096)
         self._listeners.append(server)
 
+    def take(self, connection: "Connection", data: bytes) -> None:
+        if not self._reads:
+            self._first_read_at = monotonic()
+            self._loop.call_soon(self.answer)
+        self._reads.append((connection, data))
+        self._read_bytes += len(data)
+        if self._read_bytes > _BATCH_BYTES or len(data) > _LONG_READ_BYTES:
+            self.answer()
+
+    def answer(self) -> None:
+        reads, self._reads, self._read_bytes = self._reads, [], 0
+        if not reads:
+            return
+        for connection, data in reads:
+            connection.parse(data, self._first_read_at)
+        for connection, _ in reads:
+            connection.write_responses()
+        self.service.answered(monotonic() - self._first_read_at)
+
     def close(self) -> None:
+        self.answer()
         self._timer.cancel()
         for listener in self._listeners:
             listener.close()
@@ -99,6 +127,7 @@ class Server:
         self._timer = self._loop.call_later(_TICK_SECONDS, self._tick)
         if now - self._swept_at > self.limits.request_seconds / 10:
             self._swept_at = now
+            self.answer()
             for connection in list(self.connections):
                 connection.close_if_stale(now)
 
@@ -132,9 +161,14 @@ class Connection(asyncio.Protocol):
             self._server.connections.add(self)
 
     def connection_lost(self, error: Exception | None) -> None:
+        # A notice counts even if its sender did not wait for the answer.
+        self._server.answer()
         self._server.connections.discard(self)
         # The parser refers back to us. Without the cycle, memory is freed with no wait for the collector.
         del self._parser
+
+    def eof_received(self) -> None:
+        self._server.answer()
 
     def pause_writing(self) -> None:
         # A client that does not read its answers may not send more.
@@ -144,13 +178,14 @@ class Connection(asyncio.Protocol):
         self.transport.resume_reading()
 
     def data_received(self, data: bytes) -> None:
+        self._server.take(self, data)
+
+    def parse(self, data: bytes, now: float) -> None:
         if self._closing:
             return
-        started = monotonic()
         if not self._unanswered_bytes:
-            self._active_at = started
+            self._active_at = now
         self._unanswered_bytes += len(data)
-        responses = self._responses
         while data:
             try:
                 self._parser.feed_data(data)
@@ -162,10 +197,12 @@ class Connection(asyncio.Protocol):
                 break
         if self._unanswered_bytes:
             self._bound_unfinished_request()
-        if responses:
+
+    def write_responses(self) -> None:
+        responses = self._responses
+        if responses and not self.transport.is_closing():
             self.transport.write(b"".join(responses))
             responses.clear()
-            self._server.service.answered(monotonic() - started)
             if self._closing:
                 # Closing with input unread would reset the connection, and the client would lose the answer.
                 self.transport.write_eof()

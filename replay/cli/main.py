@@ -6,6 +6,7 @@ A command's module has `configure(parser)`, and `run(args)`, which returns the e
 import argparse
 import gc
 import logging
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -83,6 +84,8 @@ def program() -> int:
     """`main`, with the settings that belong to a whole process."""
     # Importing numba, polars and Ax makes millions of objects that stay, and collecting among them is slow.
     gc.set_threshold(100_000)
+    # polars' allocator keeps freed memory in each arena for a while, and by default has four to a core.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", f"narenas:{os.cpu_count() or 1}")
     # Ending as on Ctrl-C stops child processes and removes temporary files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -46,9 +46,10 @@ def http(worker, *pieces):
     )
     server.is_shedding = lambda: False
     connection = Connection(server)
-    connection.connection_made(SimpleNamespace(write=written.append, write_eof=lambda: None))
+    connection.connection_made(SimpleNamespace(write=written.append, write_eof=lambda: None, is_closing=bool))
     for piece in pieces:
-        connection.data_received(piece)
+        connection.parse(piece, 0)
+        connection.write_responses()
     assert not refusals[500]
     return b"".join(written)
 

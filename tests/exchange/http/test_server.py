@@ -175,3 +175,13 @@ async def test_a_backlog_is_shed_in_spells_and_the_next_request_is_served():
 
 def test_a_reason_cannot_add_a_header():
     assert refusal(400, "bad\r\nset-cookie: é").count(b"\r\n") == 4
+
+
+@on_our_loop
+async def test_a_request_is_handled_even_if_its_sender_hangs_up_at_once():
+    async with serving() as server:
+        for _ in range(20):
+            with socket.create_connection(server.address) as client:
+                client.sendall(post(b"bill"))
+        assert await exchange(server, post(b"last")) == ok(b"last")
+        assert len(server.service.overloads) == 21

@@ -15,6 +15,7 @@ from bidder.history import History
 from bidder.plan import Arm, Campaign, Plan, Window
 from bidder.strategies.registry import BUILT_IN, register
 from exchange.clearing import NO_WINNER, Rules, clear
+from exchange.openrtb.clock import DAY_MS
 from exchange.openrtb.draws import stream_of
 from exchange.openrtb.money import to_nanos
 from replay.backtest.driver import Backtest
