@@ -28,6 +28,7 @@ from exchange.openrtb.money import to_money
 from replay.driver import Stretch
 from replay.history import hourly_spend
 from replay.logs.log import Log, open_log
+from replay.logs.table import SCHEMA
 from replay.past import Past
 from replay.scenario import Scenario, Seat, daily_budget
 
@@ -38,7 +39,7 @@ logger = logging.getLogger(__name__)
 
 class Market:
     def __init__(self, scenario: Scenario, *, requests: bool = False) -> None:
-        """With `requests`, stretches have every column, as a run over HTTP needs."""
+        """With `requests`, stretches have all that goes into a bid request."""
         if not scenario.log:
             raise InputError("name a LOG, or set `log` in the scenario; `bidlab data generate` makes one")
         self.scenario = scenario
@@ -180,9 +181,10 @@ class Market:
     def _model_for(self, day: date) -> Model | None:
         return self.past.model_for(day) if self._trains else self._given_model
 
-    def _columns(self, model: Model | None) -> list[str] | None:
+    def _columns(self, model: Model | None) -> list[str]:
         if self._requests:
-            return None
+            # iPinYou's are hashes, which no request carries.
+            return [name for name in SCHEMA if name != "url"]
         return list(dict.fromkeys((*AUCTION_COLUMNS, *(LOG_COLUMNS if model else ()))))
 
     def _pctr(self, table: pl.DataFrame, model: Model | None) -> NDArray[np.float64] | None:

@@ -17,7 +17,8 @@ from replay.logs.detect import MAX_LINE_BYTES, UNQUOTED_SEPARATORS, LogFile
 from replay.logs.layouts import fits
 from replay.logs.sources import opened
 
-BLOCK_BYTES = 12 << 20
+# Larger blocks parse faster, up to the 32 MB from which malloc maps fresh pages for each.
+BLOCK_BYTES = 30 << 20
 PARQUET_BLOCK_ROWS = 500_000
 SURVEY_BYTES = 1 << 18
 NULLS = ["null", "NULL", ""]

@@ -17,7 +17,7 @@ from msgspec import Struct
 from exchange.openrtb.clock import DAY_MS
 from replay.logs.table import DayTotals, day_of, in_time_order, sum_totals
 
-MAX_HELD_ROWS = 160_000
+MAX_HELD_ROWS = 80_000
 WAITING_SHARE = 0.1
 ROW_GROUP_ROWS = 32_768
 PAGE_BYTES = 16 << 20

@@ -23,7 +23,7 @@ from replay.logs.values import check_logtype, values_of
 # Files without timestamps become one day each, from this made-up date on.
 FIRST_UNDATED_DAY = date(2000, 1, 1)
 # Enough to keep parsing while a part is sorted and written.
-BLOCKS_AHEAD = 4
+BLOCKS_AHEAD = 1
 CLICK_KEY = ["request_id", "creative"]
 
 
