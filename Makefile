@@ -7,7 +7,7 @@ demo: install
 	$(BIN)/bidlab demo
 
 test: dev
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal --tb=short
 
 lint: dev
 	$(BIN)/ruff check .

@@ -72,7 +72,8 @@ class Chart:
             "xaxis": self.x,
             "yaxis": self.y,
             "height": self.height + LEGEND_ROW_PIXELS * self._legend_rows(named),
-            "margin": {"l": 8, "r": 12, "t": 8, "b": 8},
+            # Room for usual labels. Growing a margin changes the ticks, which can change the margin again.
+            "margin": {"l": 68, "r": 24, "t": 8, "b": 48},
             "font": {"family": FONT, "size": 12, "color": INK},
             "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
             "showlegend": len(named) > 1,

@@ -110,8 +110,12 @@ def _charts(history: History, seats: Sequence[str]) -> list[Chart]:
             axis("ms"),
         ),
     ]
-    clock = axis(ticksuffix=" s")
-    return [Chart(title, caption, drawn, clock, y, height=200) for title, caption, drawn, y in charts]
+    # Margins that follow the labels would make the charts jump, or never settle, as the numbers grow.
+    steady = {"automargin": False}
+    clock = axis(ticksuffix=" s") | steady
+    return [
+        Chart(title, caption, drawn, clock, y | steady, height=220) for title, caption, drawn, y in charts
+    ]
 
 
 def _trial_table(now: Reading) -> Table:
