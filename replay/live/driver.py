@@ -85,7 +85,9 @@ class LiveRun:
                 name: AdminClient(each.admin_url, each.token) for name, each in self.bidders.items()
             }
             admin_urls = [bidder.admin_url for bidder in self.bidders.values()]
-            watch = serve_watch(self.registry, admin_urls, scenario.metrics_host, scenario.metrics_port)
+            watch = serve_watch(
+                self.registry, admin_urls, scenario.metrics_host, scenario.metrics_port, self.market.notes
+            )
             port = stack.enter_context(loop.entered(watch))
             logger.info("Live page: http://%s:%d/  (Prometheus: /metrics)", scenario.metrics_host, port)
             self._stack = stack.pop_all()

@@ -35,10 +35,11 @@ SEAT_COLUMNS = [
 ]
 
 
-def live_page(history: History) -> Page:
+def live_page(history: History, run_notes: Sequence[str] = ()) -> Page:
     seats = list(history.moments[-1].seats)
     up = history.now.by("bidder", "watch_bidder_up")
-    notes = [f"Bidder {bidder} is not answering for its metrics." for bidder in up if not up[bidder]]
+    down = [f"Bidder {bidder} is not answering for its metrics." for bidder in up if not up[bidder]]
+    notes = [*run_notes, *down]
     if not seats:
         return Page("Waiting for the first auction.", notes=notes, label=LABEL)
     table = Table("Seats", SEAT_COLUMNS, [_seat_row(history, seat) for seat in seats], keyed=True)

@@ -26,9 +26,12 @@ UNWATCHED_SECONDS = 3.0
 
 @asynccontextmanager
 async def serve_watch(
-    registry: CollectorRegistry, admin_urls: Sequence[str], host: str, port: int
+    registry: CollectorRegistry, admin_urls: Sequence[str], host: str, port: int, notes: Sequence[str] = ()
 ) -> AsyncIterator[int]:
-    """Serves `registry` merged with the metrics of the bidders at `admin_urls`. Yields the port in use."""
+    """Serves `registry` merged with the metrics of the bidders at `admin_urls`. Yields the port in use.
+
+    The live page shows `notes`, such as that the log is synthetic.
+    """
     history = History()
     started = time.monotonic()
     reading = asyncio.Lock()
@@ -52,11 +55,11 @@ async def serve_watch(
     async def page(_: web.Request) -> web.Response:
         await catch_up(WATCHED_SECONDS)
         script = (files("replay.watch") / "live.js").read_text()
-        return web.Response(body=document(live_page(history), script), content_type="text/html")
+        return web.Response(body=document(live_page(history, notes), script), content_type="text/html")
 
     async def update(_: web.Request) -> web.Response:
         await catch_up(WATCHED_SECONDS)
-        body = msgspec.json.encode(content(live_page(history)))
+        body = msgspec.json.encode(content(live_page(history, notes)))
         return web.Response(body=body, content_type="application/json")
 
     app = web.Application()

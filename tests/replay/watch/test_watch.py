@@ -45,6 +45,7 @@ def test_prometheus_and_the_live_page_agree_with_a_replay_on_two_workers(bidlab,
 
         browser.page.get_by_text(f"for a spend of {seat['spend']:,.2f} so far").wait_for()
         assert browser.texts("td")[:2] == [HOSTILE, str(seat["clicks"])]
+        assert browser.page.get_by_text("The log is synthetic.").count() == 1
         charts = browser.charts()
         assert charts["Clicks"][0]["y"][-1] == seat["clicks"]
         assert all(any(trace["y"]) for traces in charts.values() for trace in traces)
