@@ -60,6 +60,8 @@ class BidderSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
     # A worker remembers what it has heard of its last 2 ** memory_bits bids, in a byte each.
     memory_bits: Annotated[int, Meta(ge=10, le=32)] = 24
     drain_seconds: Annotated[float, Meta(ge=0, le=86_400)] = 5.0
+    # A worker that answers nothing for this long is killed, and so replaced.
+    hung_seconds: Annotated[int, Meta(ge=2)] = 30
     # The part of a day's budget that the workers together hold ready to bid with.
     lease_share: Annotated[float, Meta(gt=0, le=1)] = 0.01
 

@@ -1,6 +1,7 @@
 """The supervisor's end of one worker process."""
 
 import asyncio
+import logging
 import os
 import socket
 import sys
@@ -14,9 +15,11 @@ from msgspec import Struct
 
 from bidder.budget.reports import Report, Statement, Tally
 from bidder.serving import messages
-from bidder.serving.messages import Order, Reply, Reporting, Vitals, Welcome
+from bidder.serving.messages import Order, Probe, Reply, Reporting, Vitals, Welcome
 from bidder.settings import PASSWORD_VARIABLE, TOKEN_VARIABLE
 from exchange.openrtb.errors import InputError
+
+log = logging.getLogger(__name__)
 
 # A worker reports at least once a second, and answers each probe.
 SILENT_SECONDS = 3.0
@@ -88,6 +91,21 @@ class WorkerHandle:
             del self._awaited[number]
         if reply.refusal is not None:
             raise InputError(reply.refusal)
+
+    async def watch(self, hung_seconds: int) -> None:
+        """Returns once the worker has ended, and ends one that has stopped answering."""
+        # Counted in turns and not by the clock, so that a pause of this process is not held against it.
+        silent_turns, heard_at = 0, self._heard_at
+        while not self.finished.done():
+            await asyncio.wait([self.finished], timeout=1)
+            silent_turns, heard_at = silent_turns + 1 if self._heard_at == heard_at else 0, self._heard_at
+            if silent_turns == hung_seconds and not self._gone:
+                log.warning("A worker has not answered for %d s, and is being killed.", hung_seconds)
+                self.kill()
+            elif silent_turns == 1:
+                # A worker that waits for the bank has nothing to report.
+                self.send(Probe(flush=False))
+        self.finished.result()
 
     def kill(self) -> None:
         with suppress(ProcessLookupError):

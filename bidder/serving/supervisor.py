@@ -163,7 +163,7 @@ class Supervisor:
         started = 0.0
         while True:
             worker = self.workers[position]
-            await asyncio.shield(worker.finished)
+            await worker.watch(self.settings.hung_seconds)
             log.warning("Worker %d ended with status %s. Restarting it.", position, worker.process.returncode)
             await asyncio.sleep(started + RESTART_SECONDS - monotonic())
             started = monotonic()

@@ -169,6 +169,14 @@ def test_a_killed_worker_is_replaced_and_its_notices_reach_its_successor(pair):
     assert after.campaigns[0].written_off > 0
 
 
+def test_a_hung_worker_is_replaced():
+    with seat(hung_seconds=2) as bidder:
+        (worker,) = run(bidder.admin.status()).worker_pids
+        os.kill(worker, signal.SIGSTOP)
+        assert bid_at(bidder.bid_url)["price"] == 100
+        assert is_gone(worker)
+
+
 def test_a_killed_seat_comes_back_with_its_spend_plan_and_key():
     with seat() as bidder:
         run(bidder.admin.push(plan_of(constant(70, budget=1000))))
