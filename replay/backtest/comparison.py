@@ -1,11 +1,14 @@
 """Compares strategies across budgets. Each plays alone, and its settings are picked on earlier days only."""
 
+import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from math import prod
+from multiprocessing.pool import ThreadPool
 from typing import Any, Literal
 
 import numpy as np
@@ -18,14 +21,17 @@ from bidder.plan import Arm
 from bidder.strategies.registry import BUILT_IN, find_strategy
 from exchange.openrtb.errors import InputError
 from exchange.openrtb.money import to_money
+from replay.backtest.compiled import warm_up
 from replay.backtest.field import Field, Showing
-from replay.backtest.picking import Settings, pick_settings, searchable
+from replay.backtest.picking import Mapper, Settings, pick_settings, searchable
 from replay.backtest.whole_run import offline_market
 from replay.scenario import USUAL_BUDGET, Budget, Scenario, Seat, daily_budget
 
 MAX_ROWS = 2000
 DAYS_TO_PICK_ON = 3
 RESAMPLES = 10_000
+# Each thread holds the outcomes of all the days.
+MAX_THREADS = 8
 
 Chosen = Literal["history", "given", "default", "sweep"]
 
@@ -110,13 +116,16 @@ class Comparison:
         started = time.perf_counter()
         rows: list[Row] = []
         baselines: dict[Budget, tuple[str, Showing]] = {}
-        for budget, contender in self._entries():
-            for settings, chosen in self._settings_of(contender, budget):
-                arm = Arm(strategy=contender.strategy, settings=settings)
-                showing = self._scored.showing(arm, budget)
-                baseline = baselines.setdefault(budget, (contender.name, showing))
-                rows.append(self._row(contender.name, arm, budget, chosen, showing, baseline))
-                progress(len(rows))
+        with ThreadPool(min(os.cpu_count() or 1, MAX_THREADS)) as pool:
+            for budget, contender in self._entries():
+                each = _mapper_for(contender, pool)
+                picked, reasons = zip(*self._settings_of(contender, budget, each), strict=True)
+                arms = [Arm(strategy=contender.strategy, settings=settings) for settings in picked]
+                showings = each(partial(self._scored.showing, budget=budget), arms)
+                for arm, chosen, showing in zip(arms, reasons, showings, strict=True):
+                    baseline = baselines.setdefault(budget, (contender.name, showing))
+                    rows.append(self._row(contender.name, arm, budget, chosen, showing, baseline))
+                    progress(len(rows))
         return {
             "auctions": self.market.auctions,
             "seconds": time.perf_counter() - started,
@@ -132,7 +141,9 @@ class Comparison:
             return list(product(self.budgets, self.contenders))
         return [(USUAL_BUDGET if each.budget is None else each.budget, each) for each in self.contenders]
 
-    def _settings_of(self, contender: Contender, budget: Budget) -> Iterator[tuple[Settings, Chosen]]:
+    def _settings_of(
+        self, contender: Contender, budget: Budget, each: Mapper
+    ) -> Iterator[tuple[Settings, Chosen]]:
         earlier, candidates = self._earlier, contender.candidates
         strategy = find_strategy(contender.strategy)
         has_choice = len(candidates) > 1 or (contender.picks and bool(searchable(strategy, candidates[0])))
@@ -146,11 +157,11 @@ class Comparison:
             return earlier.expected_clicks(Arm(strategy=contender.strategy, settings=settings), budget)
 
         if len(candidates) > 1:
-            best = max(candidates, key=score) if earlier else None
+            best = candidates[np.argmax(list(each(score, candidates)))] if earlier else None
             for settings in candidates:
                 yield settings, "history" if settings is best else "sweep"
         elif has_choice and earlier:
-            yield pick_settings(strategy, candidates[0], score), "history"
+            yield pick_settings(strategy, candidates[0], score, each), "history"
         else:
             yield candidates[0], "given" if candidates[0] else "default"
 
@@ -192,6 +203,15 @@ class Comparison:
             pacing_error=showing.pacing_error,
             ran_out=None if minute is None else f"{minute // 60:02d}:{minute % 60:02d}",
         )
+
+
+def _mapper_for(contender: Contender, pool: ThreadPool) -> Mapper:
+    """Compiled strategies play side by side. Plain Python may keep state of its own, and tables are large."""
+    strategy = find_strategy(contender.strategy)
+    if not strategy.compilable or strategy.tabulate:
+        return map
+    warm_up([strategy])
+    return pool.imap
 
 
 def paired_intervals(

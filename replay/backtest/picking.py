@@ -1,7 +1,8 @@
 """Picks a strategy's settings by a plain search: a coarse grid on each parameter, then ever smaller steps."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,8 @@ STEPS = (1 / 8, 1 / 16, 1 / 32, 1 / 64)
 MOVES_PER_STEP = 12
 
 Settings = dict[str, float]
+# The built-in `map`, or a pool's.
+Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 
 def searchable(strategy: Strategy, fixed: Mapping[str, float]) -> dict[str, Parameter]:
@@ -21,7 +24,7 @@ def searchable(strategy: Strategy, fixed: Mapping[str, float]) -> dict[str, Para
 
 
 def pick_settings(
-    strategy: Strategy, fixed: Mapping[str, float], score: Callable[[Settings], float]
+    strategy: Strategy, fixed: Mapping[str, float], score: Callable[[Settings], float], each: Mapper
 ) -> Settings:
     """The best-scoring settings found, starting from the defaults. Of equals, the one found first stays."""
     free = searchable(strategy, fixed)
@@ -35,7 +38,8 @@ def pick_settings(
         return score(settings)
 
     def best_along(best: tuple[float, ...], place: int, values: list[float]) -> tuple[float, ...]:
-        return max([best, *((*best[:place], value, *best[place + 1 :]) for value in values)], key=score_of)
+        points = [best, *((*best[:place], value, *best[place + 1 :]) for value in values)]
+        return points[np.argmax(list(each(score_of, points)))]
 
     best = tuple(parameter.default for parameter in free.values())
     for place, parameter in enumerate(free.values()):
