@@ -36,7 +36,7 @@ def decode_plan(data: object, source: str) -> Plan:
 def read_plan(path: str) -> Plan:
     """From a JSON file, or else from TOML, where a budget of no limit is written "none"."""
     try:
-        data = Path(path).read_bytes()
+        data = Path(path).read_text(encoding="utf-8-sig")
         fields = msgspec.json.decode(data) if path.lower().endswith(".json") else msgspec.toml.decode(data)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not a plan in TOML or JSON: {error}") from None

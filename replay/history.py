@@ -96,8 +96,8 @@ def hourly_spend(day: pl.DataFrame, pctr: NDArray[np.float64]) -> tuple[int, ...
 
 def read_totals(path: Path) -> History:
     try:
-        totals = msgspec.json.decode(path.read_bytes(), type=TrainingTotals)
-    except msgspec.DecodeError as error:
+        totals = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=TrainingTotals)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InputError(
             f"{path}: {error}; a totals file has imp_train, clk_train, cost_train and price_counter_train"
         ) from None

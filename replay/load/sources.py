@@ -100,7 +100,7 @@ def _files_bodies(names: Iterable[str]) -> Iterator[bytes]:
 def _document_bodies(file: Path) -> list[bytes]:
     """A .json file holds one request, or an array of them."""
     try:
-        document = msgspec.json.decode(file.read_bytes())
+        document = msgspec.json.decode(file.read_text(encoding="utf-8-sig"))
         bodies = [
             msgspec.json.encode(each) for each in (document if isinstance(document, list) else [document])
         ]

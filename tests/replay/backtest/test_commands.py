@@ -100,6 +100,11 @@ def test_a_wrong_comparison_is_refused_before_the_log_is_read(arguments, message
         compare("no-such-log", **arguments)
 
 
+def test_a_totals_file_may_start_with_a_byte_order_mark(tmp_path):
+    (tmp_path / "info.json").write_text('{"imp_train": 8, "clk_train": 2, "cost_train": 40}', "utf-8-sig")
+    assert read_totals(tmp_path / "info.json").mean_price == 5
+
+
 @pytest.mark.parametrize("text", ["{", "{}", '{"imp_train": 1, "clk_train": 2, "cost_train": 5}'])
 def test_a_wrong_totals_file_is_named(tmp_path, text):
     (tmp_path / "info.json").write_text(text)

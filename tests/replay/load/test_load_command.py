@@ -85,7 +85,7 @@ def test_the_users_own_requests(bidder, load, tmp_path):
     first, second = (
         {"id": name, "imp": [{"id": "i", "bidfloor": 0.5}], "ext": {"mine": [1]}} for name in "ab"
     )
-    (tmp_path / "one.json").write_text(json.dumps(first, indent=2))
+    (tmp_path / "one.json").write_text(json.dumps(first, indent=2), encoding="utf-8-sig")
     (tmp_path / "more.jsonl").write_text(json.dumps(second) + "\n")
     result = load(bidder.url, "--requests", "one.json", "more.jsonl", "--duration", 0.1, "--tmax", 5000)
     assert sorted(bidder.requests, key=str) == [first | {"tmax": 5000}] * 5 + [second | {"tmax": 5000}] * 5
