@@ -9,7 +9,8 @@ from bidder.no_bids import NoBid
 from bidder.notices import KINDS
 from bidder.seat import Seat
 from bidder.settings import LATENCY_BOUNDS
-from exchange.http.server import NO_CONTENT, Connection, refusal
+from exchange.http.reader import Request
+from exchange.http.server import NO_CONTENT, refusal
 from exchange.openrtb.errors import InputError
 
 _HOST = re.compile(rb"([\w.-]{1,253}|\[[0-9a-fA-F:.]{2,45}\])(:\d{1,5})?")
@@ -40,7 +41,7 @@ class Service:
         self._latencies = [0] * (len(LATENCY_BOUNDS) + 1)
         self._latency_seconds = 0.0
 
-    def respond(self, request: Connection, overloaded: bool) -> bytes:
+    def respond(self, request: Request, overloaded: bool) -> bytes:
         url = request.url
         if url != b"/bid" and not url.startswith(b"/bid?"):
             if request.method != b"GET" and request.method != b"POST":

@@ -25,7 +25,8 @@ from bidder.service import Service
 from bidder.serving import messages
 from bidder.serving.messages import Adopt, Drain, Order, Prepare, Probe, Settled, Welcome
 from exchange.http import loop
-from exchange.http.server import Limits, Server
+from exchange.http.reader import Limits
+from exchange.http.server import Server
 from exchange.openrtb.errors import InputError
 
 if TYPE_CHECKING:

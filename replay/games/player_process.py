@@ -14,7 +14,8 @@ import msgspec
 
 from bidder.bandits.players import Player
 from exchange.http import loop
-from exchange.http.server import NO_CONTENT, Connection, Limits, Server
+from exchange.http.reader import Limits, Request
+from exchange.http.server import NO_CONTENT, Server
 from exchange.openrtb.errors import InputError
 from exchange.openrtb.money import to_cpm, to_micros
 from exchange.openrtb.request import BidRequest, decode_request
@@ -38,7 +39,7 @@ class PlayerService:
         self._price: float | None = None
         self._won = self._clicked = False
 
-    def respond(self, request: Connection, overloaded: bool) -> bytes:
+    def respond(self, request: Request, overloaded: bool) -> bytes:
         path, _, price = request.url.partition(b"?")
         if path == b"/click":
             self._clicked = True

@@ -5,7 +5,8 @@ from types import SimpleNamespace
 
 from bidder.plan import Campaign, Creative, Targeting
 from exchange.http.connection import HeaderConnection
-from exchange.http.server import Connection, Limits
+from exchange.http.reader import Limits
+from exchange.http.server import Connection
 from exchange.openrtb.judge import judge
 from exchange.openrtb.macros import expand
 from tests.bidder.one_worker import NOON_MS, OneWorker, bids_in, constant, plan_of, request, win_url
@@ -49,6 +50,7 @@ def http(worker, *pieces):
     connection.connection_made(SimpleNamespace(write=written.append, write_eof=lambda: None, is_closing=bool))
     for piece in pieces:
         connection.parse(piece, 0)
+        connection.respond()
         connection.write_responses()
     assert not refusals[500]
     return b"".join(written)

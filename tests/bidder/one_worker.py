@@ -1,7 +1,6 @@
 """A real seat, service and bank in this process, with no sockets and a clock that the test moves."""
 
 import json
-from types import SimpleNamespace
 
 from msgspec import msgpack
 
@@ -12,6 +11,7 @@ from bidder.plan import Arm, Campaign, Plan
 from bidder.seat import Seat
 from bidder.service import Service
 from bidder.settings import BidderSettings
+from exchange.http.reader import Request
 
 # Noon UTC on day 20,000.
 NOON_MS = 20_000 * 86_400_000 + 43_200_000
@@ -74,7 +74,7 @@ class OneWorker:
         self.sync()
 
     def call(self, method, url, body=b"", host=b"bidder", overloaded=False):
-        message = SimpleNamespace(method=method, url=url, body=body, host=host)
+        message = Request(method=method, url=url, body=body, host=host)
         head, _, answer = self.service.respond(message, overloaded).partition(b"\r\n\r\n")
         if self._asked:
             self.sync()

@@ -8,7 +8,8 @@ from itertools import groupby
 import aiohttp
 import pytest
 
-from exchange.http.server import Limits, Server, refusal
+from exchange.http.reader import Limits
+from exchange.http.server import Server, refusal
 from tests.exchange.bidders import on_our_loop
 
 POST = b"POST / HTTP/1.1\r\nHost: x\r\n%bContent-Length: %d\r\n\r\n%b"
