@@ -18,7 +18,7 @@ from bidder.budget.ledger import Outcome
 from bidder.budget.reports import Report
 from bidder.budget.stores import Store
 from bidder.decide import decide
-from bidder.plan import Arm, Campaign, Plan
+from bidder.plan import Arm, Campaign, Plan, Window
 from bidder.seat import Seat
 from bidder.settings import BidderSettings
 from exchange.openrtb.clock import DAY_MS
@@ -42,6 +42,8 @@ class Verdict:
     # By campaign and day: the exchange's bill, and the bank's totals.
     billed: Counter = field(default_factory=Counter)
     booked: Counter = field(default_factory=Counter)
+    # By campaign: what is left of its window's budget, by the exchange's bill.
+    window_left_nanos: dict = field(default_factory=dict)
     reported_overspend_nanos: int = 0
     outcomes: Counter = field(default_factory=Counter)
     forgeries_taken: int = 0
@@ -54,6 +56,7 @@ class Verdict:
     def faults(self) -> list[str]:
         checks = {
             "overspend": self.guaranteed and self.overspend_nanos > 0,
+            "window overspend": self.guaranteed and any(left < 0 for left in self.window_left_nanos.values()),
             "double charge": bool(self.booked - self.billed),
             "lost charge": self.complete and bool(self.billed - self.booked),
             "misreported overspend": self.complete and self.reported_overspend_nanos != self.overspend_nanos,
@@ -117,6 +120,13 @@ class World:
         }
         self._longest_delay = HOLD_SECONDS * pick.choice([0.02, 0.3, 0.99, 0.99, 3])
         self._budget = pick.choice([0.3, 1.0, 2.5])
+        across_midnight = Window(
+            name="trial",
+            start_ms=START_MS + int(AUCTIONS * SECONDS_PER_AUCTION * 250),
+            end_ms=START_MS + int(AUCTIONS * SECONDS_PER_AUCTION * 750),
+            budget=self._budget / 2,
+        )
+        self._window = pick.choice([None, None, across_midnight])
         self.settings = BidderSettings(
             workers=pick.randint(1, 3),
             clock=pick.choice(["wall", "log"]),
@@ -176,7 +186,10 @@ class World:
         arms = [
             tuple(map(arm, self.random.choice(["a", "ab", "c"]))) for _ in range(self.random.randint(1, 2))
         ]
-        campaigns = (Campaign(name=str(n), budget=self._budget, arms=each) for n, each in enumerate(arms))
+        campaigns = (
+            Campaign(name=str(n), budget=self._budget, arms=each, window=self._window)
+            for n, each in enumerate(arms)
+        )
         return Plan(version=version, campaigns=tuple(campaigns))
 
     def _auction(self, number: int) -> None:
@@ -203,6 +216,9 @@ class World:
             self.verdict.forgeries_taken += outcome in CHARGED
         if price <= bid["price"]:
             self.verdict.billed[bid["cid"], self.now_ms // DAY_MS] += to_micros(price)
+            if (window := self._window) and window.start_ms <= self.now_ms < window.end_ms:
+                left = self.verdict.window_left_nanos
+                left[bid["cid"]] = left.get(bid["cid"], to_nanos(window.budget)) - to_micros(price)
             url = bid["burl"].replace("${AUCTION_PRICE}", f"{price:.6f}")
         else:
             url = bid["lurl"].replace("${AUCTION_LOSS}", "102")

@@ -74,6 +74,11 @@ class CampaignArms:
         # The runners stand until this time.
         self.until_ms = -(2**63)
 
+    @property
+    def budget_nanos(self) -> int:
+        """Of the period, for all its arms."""
+        return self._period.budget_nanos if self._period else 0
+
     def arm_for(self, now_ms: int, number: int) -> ArmRunner:
         if now_ms >= self.until_ms:
             self.roll(now_ms)

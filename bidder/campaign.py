@@ -14,7 +14,7 @@ from bidder.budget.reports import Account, Tally, Topics, sum_by_name
 from bidder.plan import Campaign, Plan, Targeting
 from bidder.status import ArmView, CampaignView
 from exchange.openrtb.clock import DAY_MS
-from exchange.openrtb.money import to_money, to_nanos
+from exchange.openrtb.money import UNLIMITED_NANOS, to_money, to_nanos
 from exchange.openrtb.request import Banner, BidRequest, Imp
 
 # Tomorrow's first lease is fetched this long before midnight.
@@ -30,7 +30,8 @@ class LiveCampaign:
         self.name = campaign.name
         self.arms = CampaignArms(campaign, plan.history, stream)
         self.books: dict[ArmRunner, Book] = {}
-        self.purse = Purse(self.name, -1, 0)
+        # The day's, and then the window's if that has a budget.
+        self.purses: tuple[Purse, ...] = (Purse(self.name, -1, 0),)
         self.utc_offset_ms = 0
         self._ledger = ledger
         self._on_new_period = on_new_period
@@ -51,7 +52,7 @@ class LiveCampaign:
         self._chooser = CreativeChooser(campaign, self.arms.stream)
         self._update_chooser()
         for purse in self._ledger.purses.values():
-            if purse.campaign == self.name and purse.in_use:
+            if purse.campaign == self.name and purse.is_day and purse.in_use:
                 purse.set_budget(to_nanos(campaign.budget))
 
     def roll(self, now_ms: int) -> None:
@@ -59,10 +60,10 @@ class LiveCampaign:
         arms = self.arms
         arms.roll(now_ms)
         self.look_ahead(now_ms)
-        self.purse = self._use_purse(arms.day)
         topic = self._day_topic
         if arms.window:
             topic = f"window/{arms.runners[0].state.start_ms}/{arms.window}/{self.name}"
+        self.purses = (self._use_purse(arms.day), *self._window_purses(topic))
         stakes = {runner: book.stake for runner, book in self.books.items()}
         self.books = {}
         for runner in arms.runners:
@@ -78,9 +79,8 @@ class LiveCampaign:
         self.utc_offset_ms = int(offset.total_seconds()) * 1000 if offset else 0
         days = range(self.arms.day, (now_ms + self.utc_offset_ms + _LEASE_AHEAD_MS) // DAY_MS + 1)[:2]
         for purse in self._ledger.purses.values():
-            if purse.campaign == self.name and purse.day < self.arms.day:
-                purse.in_use = False
-                purse.thaw(purse.frozen_nanos)
+            if purse.campaign == self.name and purse.is_day and int(purse.period) < self.arms.day:
+                purse.put_away()
         for day in days:
             self._use_purse(day)
 
@@ -138,7 +138,7 @@ class LiveCampaign:
             self._charge_the_rest_of_the_day()
 
     def view(self) -> CampaignView:
-        purse, budget, runners = self.purse, self.settings.budget, self.arms.runners
+        purse, budget, runners = self.purses[0], self.settings.budget, self.arms.runners
         planned = [runner.planned_nanos for runner in runners if runner.planned_nanos is not None]
         # In a window the arms plan only that; what the day spent before it is behind us.
         earlier = max(0, purse.spent_nanos - sum(runner.state.spent_nanos for runner in runners))
@@ -168,11 +168,23 @@ class LiveCampaign:
             purse.set_budget(to_nanos(self.settings.budget))
         return purse
 
+    def _window_purses(self, topic: str) -> list[Purse]:
+        """A window leases its money like a day, so that its budget too holds over workers and crashes."""
+        limited = self.arms.window and self.arms.budget_nanos != UNLIMITED_NANOS
+        purses = [self._ledger.purse(self.name, topic)] if limited else []
+        for purse in self.purses[1:]:
+            if purse not in purses:
+                purse.put_away()
+        for purse in purses:
+            purse.in_use = True
+            purse.set_budget(self.arms.budget_nanos)
+        return purses
+
     def _charge_the_rest_of_the_day(self) -> None:
         """Windows before a restart, departed arms and dead workers' leases came out of today's budget."""
         runners = self.arms.runners
         known = sum(runner.state.spent_nanos for runner in runners)
-        rest = self.purse.spent_nanos + self.purse.written_off_nanos - known
+        rest = self.purses[0].spent_nanos + self.purses[0].written_off_nanos - known
         budget = sum(runner.state.budget_nanos for runner in runners)
         if rest > 0 and budget:
             for runner in runners:

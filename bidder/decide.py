@@ -83,8 +83,9 @@ def _bid_on(
     most, pctr, campaign, book, creatives, terms = best
     creative = creatives[0] if len(creatives) == 1 else campaign.choose_creative(number, creatives)
     for price, deal in ((most, None),) if terms is None else eligibility.prices_on(terms, most, request):
-        if price > campaign.purse.free_nanos and not seat.cover(campaign.purse, price):
-            return NoBid.lease
+        for purse in campaign.purses:
+            if price > purse.free_nanos and not seat.cover(campaign.purses, price):
+                return NoBid.lease
         writer = seat.writers.get((book, creative, currency)) or seat.open_batch(
             campaign, book, creative, currency
         )
@@ -123,15 +124,18 @@ def _offer(
         pctr = seat.model.score(request, imp, now_ms if seat.follows_log else local_ms)
 
     runner = arms.arm_for(now_ms, number)
-    book, state, purse = campaign.books[runner], runner.state, campaign.purse
+    book, state = campaign.books[runner], runner.state
     book.tally.auctions += 1
-    # The bid is priced on all that the day has left, so that the size of a lease never shaves it.
-    for_day = purse.free_nanos + purse.unleased_nanos
-    for_arm = state.budget_nanos - state.spent_nanos - book.stake.held_nanos
+    stake = book.stake
+    available = state.budget_nanos - state.spent_nanos - stake.held_nanos
     if seat.window_parts > 1 and arms.window:
-        stake = book.stake
-        for_arm = min(for_arm, state.budget_nanos // seat.window_parts - stake.spent_nanos - stake.held_nanos)
-    available = for_day if for_day < for_arm else for_arm
+        available = min(
+            available, state.budget_nanos // seat.window_parts - stake.spent_nanos - stake.held_nanos
+        )
+    for purse in campaign.purses:
+        # The bid is priced on all that is left, so that the size of a lease never shaves it.
+        if (left := purse.free_nanos + purse.unleased_nanos) < available:
+            available = left
     faults = runner.faults
     price = runner.price(now_ms, number, pctr, floor, available, first_price)
     if price != NO_BID:

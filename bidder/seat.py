@@ -118,16 +118,17 @@ class Seat:
         self, campaign: LiveCampaign, book: Book, position: int, currency: str
     ) -> answers.BidWriter:
         creative = campaign.settings.creatives[position]
-        batch = self.ledger.open_batch(book, campaign.purse, creative.id, self.rates[currency])
+        batch = self.ledger.open_batch(book, campaign.purses, creative.id, self.rates[currency])
         writer = answers.BidWriter(self.notices.signer(batch), campaign.name, creative)
         self.writers[book, position, currency] = writer
         return writer
 
-    def cover(self, purse: Purse, price_micros: int) -> bool:
-        """The lease is short of this price. Whether it no longer is."""
-        purse.need(price_micros)
+    def cover(self, purses: tuple[Purse, ...], price_micros: int) -> bool:
+        """A lease is short of this price. Whether none is any more."""
+        for purse in purses:
+            purse.need(price_micros)
         self._catch_up()
-        return price_micros <= purse.free_nanos
+        return all(price_micros <= purse.free_nanos for purse in purses)
 
     def tick(self, now_s: float) -> None:
         """Call it about once a second, with a monotonic clock."""

@@ -1,8 +1,8 @@
 """The one record of a seat's money, shared by all of its workers.
 
-For each campaign's day, spent + leased never goes up past the budget, except by a late win. A lease is stored
-before the worker hears of it, and shrinks only when that worker says so. A dead worker's lease therefore
-stays out for good: a crash can leave money unspent, but cannot spend it twice.
+For each campaign's day or window, spent + leased never goes up past the budget, except by a late win. A lease
+is stored before the worker hears of it, and shrinks only when that worker says so. A dead worker's lease
+therefore stays out for good: a crash can leave money unspent, but cannot spend it twice.
 """
 
 import hmac
@@ -54,7 +54,7 @@ class Roster(Struct):
     members: dict[str, _Member] = field(default_factory=dict)
 
 
-class _Day(Struct):
+class _Fund(Struct):
     budget_nanos: int = 0
     spent_nanos: int = 0
     leases: dict[int, int] = field(default_factory=dict)
@@ -163,15 +163,16 @@ class Bank:
 
         grants = []
         for claim in report.claims:
-            name = _name("day", claim.campaign, claim.day)
-            day = documents.get(name, _Day) or _Day()
+            name = _name("fund", claim.campaign, claim.period)
+            fund = documents.get(name, _Fund) or _Fund()
             if claim.budget_nanos != UNKNOWN_BUDGET:
-                day.budget_nanos = claim.budget_nanos
+                fund.budget_nanos = claim.budget_nanos
             if is_new:
-                day.spent_nanos += claim.spent_nanos
-                node.overspend_nanos += max(0, min(claim.spent_nanos, day.spent_nanos - day.budget_nanos))
-            grants.append(_renew(day, claim, report.incarnation, slots.keys()))
-            documents.put(name, day)
+                fund.spent_nanos += claim.spent_nanos
+            if is_new and isinstance(claim.period, int):
+                node.overspend_nanos += max(0, min(claim.spent_nanos, fund.spent_nanos - fund.budget_nanos))
+            grants.append(_renew(fund, claim, report.incarnation, slots.keys()))
+            documents.put(name, fund)
         others = _share(documents, report, slots.keys())
         documents.put("roster", roster)
         documents.put(self._node_name, node)
@@ -187,14 +188,14 @@ def _book(documents: Documents, entries: list[tuple[Account, Tally]], node: Node
         node.total += tally
 
 
-def _renew(day: _Day, claim: Claim, incarnation: int, living: Iterable[int]) -> Grant:
-    day.leases[incarnation] = claim.held_nanos + claim.free_nanos
-    unleased = day.budget_nanos - day.spent_nanos - sum(day.leases.values())
+def _renew(fund: _Fund, claim: Claim, incarnation: int, living: Iterable[int]) -> Grant:
+    fund.leases[incarnation] = claim.held_nanos + claim.free_nanos
+    unleased = fund.budget_nanos - fund.spent_nanos - sum(fund.leases.values())
     granted = max(-claim.free_nanos, min(claim.wanted_nanos, unleased))
-    day.leases[incarnation] += granted
-    day.leases = {holder: lease for holder, lease in day.leases.items() if lease}
-    written_off = sum(day.leases[holder] for holder in day.leases.keys() - living)
-    return Grant(granted, unleased - granted, day.spent_nanos, written_off)
+    fund.leases[incarnation] += granted
+    fund.leases = {holder: lease for holder, lease in fund.leases.items() if lease}
+    written_off = sum(fund.leases[holder] for holder in fund.leases.keys() - living)
+    return Grant(granted, unleased - granted, fund.spent_nanos, written_off)
 
 
 def _share(documents: Documents, report: Report, living: Iterable[int]) -> Topics:

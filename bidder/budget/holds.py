@@ -60,7 +60,8 @@ class Label(NamedTuple):
 class Batch:
     label: Label
     book: Book
-    purse: Purse
+    # The day's, and then the window's if that has a budget. A bid takes its price from each.
+    purses: tuple[Purse, ...]
     creative_tally: Tally
     # False once it has expired.
     is_live: bool

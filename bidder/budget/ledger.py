@@ -17,6 +17,7 @@ from bidder.budget.reports import (
     UNKNOWN_BUDGET,
     Account,
     Enrolment,
+    Period,
     Receipts,
     Report,
     Statement,
@@ -60,7 +61,7 @@ class Ledger:
     ) -> None:
         self.incarnation = enrolment.incarnation
         self.next_number = self._first_number = self._reported_number = self.incarnation << SEQUENCE_BITS
-        self.purses: dict[tuple[str, int], Purse] = {}
+        self.purses: dict[tuple[str, Period], Purse] = {}
         # Everything reported so far, and this incarnation's part of each topic.
         self.reported = Tally()
         self.shared: Topics = {}
@@ -78,11 +79,11 @@ class Ledger:
         self._events = array("q")
         self._reports = 0
 
-    def purse(self, campaign: str, day: int) -> Purse:
+    def purse(self, campaign: str, period: Period) -> Purse:
         """A new one has no money until it is given a budget."""
-        if (campaign, day) not in self.purses:
-            self.purses[campaign, day] = Purse(campaign, day, UNKNOWN_BUDGET)
-        return self.purses[campaign, day]
+        if (campaign, period) not in self.purses:
+            self.purses[campaign, period] = Purse(campaign, period, UNKNOWN_BUDGET)
+        return self.purses[campaign, period]
 
     def book(self, new: Book) -> Book:
         """The account's book, which is `new` unless it has one."""
@@ -90,10 +91,10 @@ class Ledger:
         book.topic, book.stake = new.topic, new.stake
         return book
 
-    def open_batch(self, book: Book, purse: Purse, creative: str, rate: float) -> Batch:
+    def open_batch(self, book: Book, purses: tuple[Purse, ...], creative: str, rate: float) -> Batch:
         """It takes bids until the next call of `expire`."""
         label = Label(self.next_number, book.account, creative, rate)
-        batch = Batch(label, book, purse, self._creative_tally(label), is_live=True)
+        batch = Batch(label, book, purses, self._creative_tally(label), is_live=True)
         self._batches.append(batch)
         return batch
 
@@ -105,23 +106,24 @@ class Ledger:
         else:
             book, purse = self._books.get(account), self.purse(account.campaign, account.day)
         book = book or self._strays.setdefault(account, Book(account))
-        return Batch(label, book, purse, self._creative_tally(label), is_live=False)
+        return Batch(label, book, (purse,), self._creative_tally(label), is_live=False)
 
     def reserve(self, batch: Batch, price_micros: int) -> int:
-        """The bid's number. The caller has seen that the purse has this much free."""
+        """The bid's number. The caller has seen that each purse has this much free."""
         number = self.next_number
         self.next_number = number + 1
         self._heard[number & self._mask] = 0
         batch.holds += 1
         batch.held_nanos += price_micros
-        book, purse = batch.book, batch.purse
+        book = batch.book
         book.tally.bids += 1
         book.stake.held_nanos += price_micros
-        purse.held_nanos += price_micros
-        purse.free_nanos -= price_micros
-        if purse.free_nanos < purse.refill_below_nanos:
-            purse.stop_asking()
-            self._ask_for_refill()
+        for purse in batch.purses:
+            purse.held_nanos += price_micros
+            purse.free_nanos -= price_micros
+            if purse.free_nanos < purse.refill_below_nanos:
+                purse.stop_asking()
+                self._ask_for_refill()
         return number
 
     def release(self, batch: Batch, number: int, bid_micros: int) -> Outcome:
@@ -160,12 +162,13 @@ class Ledger:
                 if heard & DISPUTED:
                     batch.disputed_nanos -= bid_micros
             elif heard & DISPUTED and not heard & LOST:
-                batch.purse.thaw(bid_micros)
+                batch.purses[0].thaw(bid_micros)
         elif (outcome := self._inherit(number, 2 * number)) is not Outcome.INHERITED:
             return outcome
         self._events.append(2 * number)
-        batch.purse.free_nanos -= cost_nanos
-        batch.purse.spent_nanos += cost_nanos
+        for purse in batch.purses:
+            purse.free_nanos -= cost_nanos
+            purse.spent_nanos += cost_nanos
         batch.book.stake.spent_nanos += cost_nanos
         batch.creative_tally.wins += 1
         tally = batch.book.tally
@@ -205,7 +208,8 @@ class Ledger:
         while self._batches and (self._batches[0].expires_s <= now_s or not self._batches[0].holds):
             batch = self._batches.popleft()
             _free(batch, batch.holds, batch.held_nanos)
-            batch.purse.freeze(batch.disputed_nanos)
+            for purse in batch.purses:
+                purse.freeze(batch.disputed_nanos)
             batch.is_live = False
             ended.append(batch)
         oldest = self._batches[0].label.first_number if self._batches else self.next_number
@@ -249,12 +253,12 @@ class Ledger:
         return Report(self.incarnation, self._reports, claims, entries, receipts, shared)
 
     def receive(self, report: Report, statement: Statement) -> None:
-        needed = {batch.purse for batch in self._batches}
+        needed = {purse for batch in self._batches for purse in batch.purses}
         for claim, grant in zip(report.claims, statement.grants, strict=True):
-            purse = self.purses[claim.campaign, claim.day]
+            purse = self.purses[claim.campaign, claim.period]
             purse.receive(claim, grant)
             if purse.is_closed and not claim.held_nanos + claim.free_nanos and purse not in needed:
-                del self.purses[claim.campaign, claim.day]
+                del self.purses[claim.campaign, claim.period]
 
     def _remembers(self, number: int) -> bool:
         return number >= self._first_number and 0 <= self.next_number - 1 - number <= self._mask
@@ -276,6 +280,6 @@ def _free(batch: Batch, holds: int, nanos: int) -> None:
     batch.holds -= holds
     batch.held_nanos -= nanos
     batch.book.stake.held_nanos -= nanos
-    purse = batch.purse
-    purse.held_nanos -= nanos
-    purse.free_nanos += nanos
+    for purse in batch.purses:
+        purse.held_nanos -= nanos
+        purse.free_nanos += nanos

@@ -1,6 +1,6 @@
-"""A worker's money for one campaign's day: what it has leased, and when to ask for more."""
+"""A worker's money for one campaign's day or window: what it has leased, and when to ask for more."""
 
-from bidder.budget.reports import UNKNOWN_BUDGET, Claim, Grant
+from bidder.budget.reports import UNKNOWN_BUDGET, Claim, Grant, Period
 from exchange.openrtb.money import UNLIMITED_NANOS
 
 # After this long without a bid, a worker gives the end of a budget back to those that have traffic.
@@ -11,11 +11,12 @@ _NEVER = -UNLIMITED_NANOS
 class Purse:
     """Its lease is `free_nanos + held_nanos`. A bid may use only what is free."""
 
-    def __init__(self, campaign: str, day: int, budget_nanos: int) -> None:
+    def __init__(self, campaign: str, period: Period, budget_nanos: int) -> None:
         self.campaign = campaign
-        self.day = day
+        self.period = period
+        self.is_day = isinstance(period, int)
         self.budget_nanos = UNKNOWN_BUDGET
-        # Only today's purse, and tomorrow's just before midnight, lease money.
+        # Only today's purse, the open window's, and tomorrow's just before midnight lease money.
         self.in_use = False
         self.held_nanos = 0
         # The part of that for disputed bills, which does not expire.
@@ -56,7 +57,7 @@ class Purse:
         """Asks to have `lease_nanos` free, and gives back anything above that."""
         spent, self._reported_nanos = self.spent_nanos - self._reported_nanos, self.spent_nanos
         if self.budget_nanos == UNLIMITED_NANOS:
-            return Claim(self.campaign, self.day, self.budget_nanos, spent, self.held_nanos, 0, 0)
+            return Claim(self.campaign, self.period, self.budget_nanos, spent, self.held_nanos, 0, 0)
         if spent or (self.free_nanos, self.held_nanos) != self._last_use[:2]:
             self._last_use, self._outspent = (0, 0, now_s), False
         idle = self._outspent and now_s - self._last_use[2] > _IDLE_SECONDS
@@ -67,7 +68,9 @@ class Purse:
         kept = min(max(self.free_nanos, 0), target)
         self.unleased_nanos += self.free_nanos - kept
         self.free_nanos, self.refill_below_nanos = kept, _NEVER
-        return Claim(self.campaign, self.day, self.budget_nanos, spent, self.held_nanos, kept, target - kept)
+        return Claim(
+            self.campaign, self.period, self.budget_nanos, spent, self.held_nanos, kept, target - kept
+        )
 
     def receive(self, claim: Claim, grant: Grant) -> None:
         by_others = grant.spent_nanos - self._reported_nanos
@@ -82,6 +85,11 @@ class Purse:
         self._last_use = (claim.free_nanos + grant.granted_nanos, claim.held_nanos, self._last_use[2])
         if self.unleased_nanos > 0:
             self.refill_below_nanos = (claim.free_nanos + claim.wanted_nanos) // 2
+
+    def put_away(self) -> None:
+        """Its period is over, so the next claim gives back all that is not on hold."""
+        self.in_use = False
+        self.thaw(self.frozen_nanos)
 
     def stop_asking(self) -> None:
         self.refill_below_nanos = _NEVER

@@ -12,6 +12,8 @@ from msgspec.structs import astuple
 
 # In a claim about a day that the worker has put away. The bank remembers that day's budget.
 UNKNOWN_BUDGET = -1
+# What has a budget: a day, by its number, or a window, by a name.
+Period = int | str
 
 
 class Account(NamedTuple):
@@ -56,10 +58,10 @@ def sum_by_name(posts: Iterable[dict[str, Tally]]) -> dict[str, Tally]:
 
 
 class Claim(Struct, array_like=True):
-    """A worker's stake in one campaign's day."""
+    """A worker's stake in one campaign's day or window."""
 
     campaign: str
-    day: int
+    period: Period
     budget_nanos: int
     # Since the last report.
     spent_nanos: int
@@ -74,7 +76,7 @@ class Grant(Struct, array_like=True):
 
     # Negative when the budget no longer covers what the worker kept.
     granted_nanos: int
-    # Negative when the day is overcommitted.
+    # Negative when the budget is overcommitted.
     unleased_nanos: int
     spent_nanos: int
     # The leases of dead workers. They count as spent.

@@ -217,7 +217,7 @@ class Worker:
     def _view(self) -> messages.View:
         seat = self._seat
         bidding = self._listening and seat.pause is None
-        held = sum(purse.held_nanos for purse in seat.ledger.purses.values())
+        held = sum(purse.held_nanos for purse in seat.ledger.purses.values() if purse.is_day)
         campaigns = [campaign.view() for campaign in seat.campaigns]
         return messages.View(seat.now_ms, seat.plan.version, bidding, seat.ledger.holds, held, campaigns)
 

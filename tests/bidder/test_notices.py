@@ -159,3 +159,21 @@ def test_workers_that_are_dealt_auctions_in_turn_keep_a_windows_budget_together(
     first = OneWorker(plan, **settings)
     second = OneWorker(plan, bank=first.bank, position=1, **settings)
     assert (first.win_all(), second.win_all()) == (5, 5)
+
+
+def test_workers_keep_a_windows_budget_together_before_they_hear_of_each_other():
+    plan = plan_of(constant(window=Window(name="trial", start_ms=NOON_MS, end_ms=NOON_MS + 60_000, budget=1)))
+    first = OneWorker(plan, workers=2, clock="log")
+    second = OneWorker(plan, bank=first.bank, position=1, workers=2, clock="log")
+    at_noon = request(ext={"log_ms": NOON_MS})
+    bids = [bid for _ in range(20) for worker in (first, second) if (bid := worker.bid(at_noon))]
+    assert sum(bid["price"] for bid in bids) == 1000
+
+
+def test_a_successor_does_not_spend_a_windows_unreported_wins_again():
+    plan = plan_of(constant(window=Window(name="trial", start_ms=NOON_MS, end_ms=NOON_MS + 60_000, budget=2)))
+    dying = OneWorker(plan)
+    dying.cut_off = True
+    unreported = dying.win_all()
+    assert unreported > 0
+    assert unreported + OneWorker(plan, bank=dying.bank).win_all() == 20
