@@ -12,7 +12,7 @@ import polars as pl
 from bidder.strategies.registry import register
 from replay.backtest.comparison import Comparison, table_of
 from replay.backtest.whole_run import WholeRun
-from replay.scenario import Budget, Scenario, make_scenario, read_scenario
+from replay.scenario import Budget, Scenario, make_scenario, overridden, read_scenario
 
 # Paths, or rows with the columns clicked, price and pctr, and optionally time and floor.
 Source = str | Path | Sequence[str | Path] | pl.DataFrame
@@ -33,14 +33,14 @@ class Result:
 
 def backtest(log: Source | None = None, strategy: StrategyLike | None = None, **fields: Any) -> Result:
     """`fields` are a scenario's, such as `budget`, `settings` and `history`, or `scenario=FILE`."""
-    with _scenario(log=log, strategy=strategy and _named(strategy), **fields) as scenario:
+    with _scenario(log=log, strategy=strategy and _names([strategy])[0], **fields) as scenario:
         summary, records = WholeRun(scenario).play(None)
     return Result(summary, records.table().collect())
 
 
 def compare(
     log: Source | None = None,
-    strategies: Sequence[StrategyLike] = (),
+    strategies: StrategyLike | Sequence[StrategyLike] = (),
     budgets: Sequence[Budget] = (),
     *,
     settings: Mapping[str, float] | None = None,
@@ -48,15 +48,18 @@ def compare(
     **fields: Any,
 ) -> pl.DataFrame:
     """The table of `bidlab compare`."""
-    names = [strategies] if isinstance(strategies, str) else list(map(_named, strategies))
+    names = _names([strategies] if isinstance(strategies, str) or callable(strategies) else strategies)
     amounts = [budgets] if isinstance(budgets, str | int | float) else budgets
     points = {key: list(map(float, values)) for key, values in (sweep or {}).items()}
     with _scenario(log=log, **fields) as scenario:
         return table_of(Comparison(scenario, names, amounts, settings, points).play()["rows"])
 
 
-def _named(strategy: StrategyLike) -> str:
-    return strategy if isinstance(strategy, str) else register(strategy)
+def _names(strategies: Sequence[StrategyLike]) -> list[str]:
+    names: list[str] = []
+    for strategy in dict.fromkeys(strategies):
+        names.append(strategy if isinstance(strategy, str) else register(strategy, taken=names))
+    return names
 
 
 @contextmanager
@@ -71,4 +74,4 @@ def _scenario(scenario: str | Path | None = None, **fields: Any) -> Iterator[Sce
                 # By way of a file, rows in memory get the same checks as any other log.
                 given[key] = Path(folder, f"{key}.csv")
                 rows.write_csv(given[key])
-        yield make_scenario((read_scenario(scenario) if scenario else {}) | given)
+        yield make_scenario(overridden(read_scenario(scenario) if scenario else {}, given))

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Mapping
+from copy import deepcopy
 from difflib import get_close_matches
 from fractions import Fraction
 from pathlib import Path
@@ -217,6 +218,26 @@ def _anchored(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
         if ".py:" in holder.get("strategy", ""):
             holder["strategy"] = anchor(holder["strategy"])
     return fields
+
+
+def overridden(fields: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """A file's fields under those given as flags or arguments, which count for its named seats too."""
+    merged, given = deepcopy(dict(fields)), dict(given)
+    for seat in merged.get("seat", ()):
+        if "budget" in given and "campaigns" not in seat:
+            seat["budget"] = given["budget"]
+        if "workers" in given:
+            seat.pop("workers", None)
+
+    seats = [seat for seat in merged.get("seat", ()) if not {"url", "endpoint", "campaigns"} & seat.keys()]
+    tuned = merged.get("tune", {}).get("seat")
+    # With named seats, a strategy and settings are for the first or the tuned one. Its rivals keep theirs.
+    chosen = next((seat for seat in seats if tuned in (None, seat["name"])), merged)
+    strategy = given.pop("strategy", None)
+    if strategy not in (None, chosen.get("strategy", merged.get("strategy", "paced-lin"))):
+        chosen.update(strategy=strategy, settings={})
+    chosen["settings"] = chosen.get("settings", {}) | given.pop("settings", {})
+    return merged | given
 
 
 def make_scenario(fields: Mapping[str, Any], source: str = "") -> Scenario:

@@ -1,6 +1,8 @@
 """Finds a strategy by name: built in, in a user's file, or behind an entry point."""
 
+from collections.abc import Container
 from functools import lru_cache
+from itertools import count
 from math import isnan
 from typing import Any
 
@@ -33,9 +35,11 @@ BUILT_IN = {
 _in_process: dict[str, Strategy] = {}
 
 
-def register(function: Any) -> str:
+def register(function: Any, taken: Container[str] = ()) -> str:
     """Names a function for this process alone, as a notebook needs. Its next version takes over the name."""
-    name = f"{getattr(function, '__name__', 'strategy')}()"
+    plain = f"{getattr(function, '__name__', 'strategy')}()"
+    # Lambdas, and functions from one factory, share a name.
+    name = next(each for n in count(1) if (each := plain if n == 1 else f"{plain} #{n}") not in taken)
     _in_process[name] = from_function(name, function)
     return name
 

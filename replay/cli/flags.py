@@ -97,7 +97,7 @@ def scenario_from(args: Namespace, tune: Mapping[str, Any] | None = None, **fiel
     """The scenario file, if any, under the flags. `tune` and `fields` are a command's own; None is unset."""
     from exchange.faults import Faults
     from replay.cli.flag_settings import flag_error
-    from replay.scenario import Scenario, make_scenario, read_scenario
+    from replay.scenario import Scenario, make_scenario, overridden, read_scenario
 
     flags = {key: value for key, value in (vars(args) | fields).items() if value not in (None, [])}
     merged = read_scenario(flags["scenario"]) if "scenario" in flags else {}
@@ -107,21 +107,11 @@ def scenario_from(args: Namespace, tune: Mapping[str, Any] | None = None, **fiel
     # As a flag, `seat` names the one to tune.
     flags.pop("seat", None)
     merged["seat"] = fields.get("seat") or merged.get("seat", [])
-    for seat in merged["seat"]:
-        if "budget" in flags and "campaigns" not in seat:
-            seat["budget"] = flags["budget"]
-        if "workers" in flags:
-            seat.pop("workers", None)
-
-    seats = [seat for seat in merged["seat"] if not {"url", "endpoint", "campaigns"} & seat.keys()]
-    # With named seats, the strategy flags are about the first or the tuned one. Its rivals keep theirs.
-    chosen = next((seat for seat in seats if merged["tune"].get("seat") in (None, seat["name"])), merged)
-    strategy = flags.pop("strategy", None)
-    if strategy not in (None, chosen.get("strategy", merged.get("strategy", "paced-lin"))):
-        chosen.update(strategy=strategy, settings={})
-    chosen["settings"] = chosen.get("settings", {}) | dict(flags.get("set", []))
+    flags["settings"] = dict(flags.get("set", []))
     try:
-        return make_scenario(merged | {key: flags[key] for key in Scenario.__struct_fields__ if key in flags})
+        return make_scenario(
+            overridden(merged, {key: flags[key] for key in Scenario.__struct_fields__ if key in flags})
+        )
     except InputError as error:
         problem, _, path = str(error).partition(" - at `")
         flag = path.rstrip("`").removeprefix("tune.")

@@ -55,6 +55,20 @@ def test_settings_are_picked_on_history_even_when_the_scored_day_wants_others():
     assert 12 <= float(searched["settings"].removeprefix("price=")) <= 16
 
 
+def test_arguments_override_a_scenarios_seats_as_flags_do():
+    result = backtest(scored(0, 1, 40), "const", scenario="demo", settings={"price": 30}, budget=2)
+    first, rival = result.summary["seats"]
+    assert (first["strategy"], first["budget"], rival["budget"]) == ("const", 2, 2)
+    assert result.records.filter(seat=first["name"])["bid_micros"].max() == 30_000_000
+
+
+def test_functions_of_one_name_each_get_a_row():
+    low, high = (lambda pctr, state, price=price: price for price in (10, 30))
+    rows = compare(scored(0, 1, 40), [low, high], "none")
+    assert rows["name"].to_list() == ["<lambda>()", "<lambda>() #2"]
+    assert compare(scored(0, 1, 40), low, "none")["wins"][0] == rows["wins"][0] < rows["wins"][1]
+
+
 def test_without_history_nothing_is_picked():
     assert compare(scored(0, 1, 140), ["lin"]).select("chosen", "settings").row(0) == (
         "default",
