@@ -82,7 +82,8 @@ class Supervisor:
                 await self._change(self.settings.plan, _read_model(self.settings.model), starting=True)
         except WorkerGone:
             raise InputError("the workers died while starting; see the lines above") from None
-        if stored.revision and self.settings.clock == "log" and self.past_total.wins:
+        # A run gives its seats new accounts, so spend in one of those is from before a crash.
+        if self.settings.clock == "log" and self.past_total.wins and not self.settings.account:
             log.warning(
                 "This bank has spend from an earlier replay. To replay those dates, name a new --bank."
             )

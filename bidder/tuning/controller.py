@@ -100,7 +100,7 @@ class Controller:
         finally:
             self.running = None
         trial.window, trial.fresh, trial.lap = played.window, played.fresh, played.lap
-        trial.start_ms, trial.end_ms = played.start_ms, played.end_ms
+        trial.start_ms, trial.end_ms, trial.size = played.start_ms, played.end_ms, played.size
         # Once a setting is put forward for confirmation, late outcomes must not swap it for another.
         for each in [trial] if held_out else [*self.state.completed, trial]:
             _credit(each, played.totals)

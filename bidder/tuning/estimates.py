@@ -31,6 +31,7 @@ class Estimator:
     def __init__(self, state: State) -> None:
         self._state = state
         self._trials = state.completed
+        self._mean_auctions = sum(trial.auctions for trial in self._trials) / max(len(self._trials), 1)
         # A later lap repeats the same clicks, which are no new evidence about the model.
         fresh = [arm for trial in self._trials if trial.fresh > 0.5 for arm in trial.arms]
         self.proxy = Proxy.fit([arm.tally for arm in fresh])
@@ -41,14 +42,18 @@ class Estimator:
         tallies = [arm.tally for arm in state.warm_start] + [a.tally for t in self._trials for a in t.arms]
         self.uses_proxy = state.problem.proxy and any(tally.expected_clicks for tally in tallies)
 
-    def arm(self, arm: ArmResult) -> dict[str, Estimate]:
-        """One arm's results, scaled to all of its own window's traffic."""
-        return {name: _scaled(*self._outcome(name, arm), arm.share) for name in OUTCOMES}
+    def arms(self, trial: Trial) -> list[dict[str, Estimate]]:
+        """Each arm's results, scaled to all of its window.
+
+        The confirmation is held to limits per window and may be a short one, so it is scaled to the average.
+        """
+        size = self._size(trial) if trial is self._state.confirmation else 1.0
+        return [self._arm(arm, size) for arm in trial.arms]
 
     def candidates(self) -> list[Candidate]:
         """Every setting that was tried, live or in the warm start."""
         live = self.live()
-        warm = {key_of(arm.parameters): self.arm(arm) for arm in self._state.warm_start}
+        warm = {key_of(arm.parameters): self._arm(arm, 1.0) for arm in self._state.warm_start}
         merged = {key: dict(metrics) for key, metrics in live.items()}
         both = [key for key in warm if key in live]
         for name in OUTCOMES:
@@ -69,15 +74,21 @@ class Estimator:
         pooled = {name: self._pooled(name, self._trials, keys) for name in OUTCOMES}
         return {key: {name: pooled[name][row] for name in OUTCOMES} for row, key in enumerate(keys)}
 
+    def _arm(self, arm: ArmResult, size: float) -> dict[str, Estimate]:
+        return {name: _scaled(*self._outcome(name, arm), arm.share * size) for name in OUTCOMES}
+
+    def _size(self, trial: Trial) -> float:
+        """Against an average window."""
+        return trial.size or trial.auctions / self._mean_auctions
+
     def _pooled(self, name: str, trials: Sequence[Trial], keys: Sequence[Key]) -> list[Estimate]:
         rows = {key: row for row, key in enumerate(keys)}
-        mean_auctions = sum(trial.auctions for trial in trials) / len(trials)
         values, variances, exposures = np.zeros((3, len(keys), len(trials)))
         for column, trial in enumerate(trials):
             for arm in trial.arms:
                 cell = rows[key_of(arm.parameters)], column
                 values[cell], variances[cell] = self._outcome(name, arm)
-                exposures[cell] = arm.share * trial.auctions / mean_auctions
+                exposures[cell] = arm.share * self._size(trial)
         levels = window_levels(values, variances, exposures)
         sums = zip(values.sum(axis=1), variances.sum(axis=1), exposures @ levels, strict=True)
         return [_widened(_scaled(*each), DRIFT) for each in sums]

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 from bidder.admin_client import AdminClient, BidderUnavailable
@@ -18,7 +19,7 @@ READY_SECONDS = 15
 
 
 class Replicas:
-    """Calls raise BidderUnavailable if any replica is down, and InputError if one refuses."""
+    """Calls raise BidderUnavailable if a replica that they need is down, and InputError if one refuses."""
 
     def __init__(self, urls: Sequence[str], token: str) -> None:
         self._all = [AdminClient(url, token) for url in dict.fromkeys(url.rstrip("/") for url in urls)]
@@ -30,10 +31,11 @@ class Replicas:
                     f"{client.url} is seat {status.seat!r} on the {status.clock} clock, "
                     f"and the first is {self.seat!r} on the {self.clock} clock; give replicas of one seat"
                 )
-        # Replicas that share a bank share a plan and books, so one speaks for them all.
-        self.banks = list(
-            {status.bank: client for client, status in zip(self._all, statuses, strict=True)}.values()
-        )
+        # Replicas that share a bank share a plan and books, so any that is up speaks for them all.
+        by_bank: dict[str, list[AdminClient]] = {}
+        for client, status in zip(self._all, statuses, strict=True):
+            by_bank.setdefault(status.bank, []).append(client)
+        self.banks = list(by_bank.values())
 
     def wait_until_ready(self) -> list[Status]:
         deadline = time.monotonic() + READY_SECONDS
@@ -46,7 +48,7 @@ class Replicas:
                 time.sleep(0.25)
 
     def statuses(self) -> list[Status]:
-        statuses = _ask(self._all, AdminClient.status)
+        statuses = _ask([[client] for client in self._all], AdminClient.status)
         for client, status in zip(self._all, statuses, strict=True):
             if status.trouble:
                 raise BidderUnavailable(f"{client.url} is not ready: {status.trouble}")
@@ -69,9 +71,17 @@ class Replicas:
         return [row for rows in _ask(self.banks, AdminClient.totals) for row in rows]
 
 
-def _ask(clients: Sequence[AdminClient], call: Callable[[AdminClient], Awaitable[Value]]) -> list[Value]:
+def _ask(groups: Sequence[list[AdminClient]], call: Callable[[AdminClient], Awaitable[Value]]) -> list[Value]:
+    """One answer from each group."""
+
+    async def ask_one(group: list[AdminClient]) -> Value:
+        for client in group[:-1]:
+            with suppress(BidderUnavailable):
+                return await call(client)
+        return await call(group[-1])
+
     async def ask_all() -> list[Value]:
-        tasks = [asyncio.ensure_future(call(client)) for client in clients]
+        tasks = [asyncio.ensure_future(ask_one(group)) for group in groups]
         # One replica's failure must not cut short what the others are told.
         await asyncio.gather(*tasks, return_exceptions=True)
         return [task.result() for task in tasks]

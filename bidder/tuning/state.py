@@ -71,6 +71,8 @@ class Trial(Struct):
     end_ms: int = 0
     fresh: float = 1.0
     lap: int = 0
+    # As in `Played`.
+    size: float | None = None
     # The model's best setting once this trial was in.
     leader: Candidate | None = None
 

@@ -6,7 +6,7 @@ import msgspec
 
 from bidder.tuning.controller import Controller
 from bidder.tuning.estimates import Estimator, lift
-from bidder.tuning.state import Trial
+from bidder.tuning.state import Estimate, Trial
 from bidder.tuning.verdict import confirmed_lift, judge
 
 
@@ -48,7 +48,7 @@ def summarize(controller: Controller) -> dict[str, Any]:
 
 def describe(trial: Trial, estimator: Estimator, goal: str) -> dict[str, Any]:
     """A trial's own `parameters` and `metrics` are those of its best arm other than the control."""
-    results = [{} if trial.failure else estimator.arm(arm) for arm in trial.arms]
+    results: list[dict[str, Estimate]] = [{} for _ in trial.arms] if trial.failure else estimator.arms(trial)
     if trial.arms[0].role == "control" and not trial.failure:
         for metrics in results[1:]:
             if gain := lift(metrics[goal], results[0][goal]):

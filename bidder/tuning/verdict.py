@@ -36,7 +36,7 @@ class Interval(Struct, frozen=True):
 
 def confirmed_lift(confirmation: Trial, estimator: Estimator, metric: str) -> Interval | None:
     """None if either arm had nothing to compare."""
-    control, best = (estimator.arm(arm)[metric] for arm in confirmation.arms)
+    control, best = (arm[metric] for arm in estimator.arms(confirmation))
     if control.mean <= 0 or best.mean <= 0:
         return None
     doubt = _proxy_doubt(confirmation, estimator) if metric == "clicks" and estimator.uses_proxy else 0.0
@@ -95,7 +95,7 @@ def _judge_frontier(frontier: list[Candidate], goal: str, estimator: Estimator) 
 
 def _judge_best(state: State, best: Candidate, estimator: Estimator) -> Verdict:
     problem, confirmation = state.problem, state.confirmation
-    measured = [best.metrics] + ([estimator.arm(confirmation.arms[1])] if confirmation else [])
+    measured = [best.metrics] + (estimator.arms(confirmation)[1:] if confirmation else [])
     for limit in problem.limits:
         # The first chose the setting. The second is one noisy window, so it has the benefit of the doubt.
         overs = (excess(limit, metrics) for metrics in measured)
@@ -114,7 +114,7 @@ def _judge_confirmation(state: State, confirmation: Trial, estimator: Estimator)
     goal = state.problem.goal
     gain = confirmed_lift(confirmation, estimator, goal)
     seen = confirmed_lift(confirmation, estimator, "observed_clicks") if goal == "clicks" else None
-    control, best = (estimator.arm(arm) for arm in confirmation.arms)
+    control, best = estimator.arms(confirmation)
     unit = _unit(goal, estimator)
     result = (
         f"{best[goal].mean:,.1f} {unit} a window against {control[goal].mean:,.1f} for the seat's own setting"

@@ -55,7 +55,7 @@ class WallClockWindows:
         try:
             self._replicas.wait_until_ready()
             # A bidder that was down when the last window ended still has it.
-            self._close()
+            self.close()
             start = self._await_traffic()
             self._follow_operator()
             window = self._window(f"{name}-{self._run}", start)
@@ -63,12 +63,12 @@ class WallClockWindows:
                 self._set(tuple(arms), window)
                 end_ms = self._watch(window, start)
             finally:
-                self._close()
+                self.close()
             time.sleep(LAST_SETTLE_SECONDS if held_out else SETTLE_SECONDS)
             totals = [row for row in self._replicas.totals() if row.campaign == self.campaign.name]
         except InputError as error:
             raise WindowFailed(str(error)) from error
-        return Played(window.name, window.start_ms, end_ms, totals)
+        return Played(window.name, window.start_ms, end_ms, totals, size=1.0 if self._window_budget else None)
 
     def bookmark(self) -> tuple[Arm, ...]:
         return self.campaign.arms
@@ -78,12 +78,15 @@ class WallClockWindows:
 
     def _follow_operator(self) -> None:
         """The arms to come back to, and the budget, are whatever the bidder has between windows."""
-        current = tuned_campaign(self._replicas.plans()[0], self.campaign.name)
+        current, *others = (tuned_campaign(plan, self.campaign.name) for plan in self._replicas.plans())
         if current.window:
             raise WindowFailed(f"another controller has window {current.window.name!r} open")
+        if any(other.arms != current.arms for other in others):
+            raise WindowFailed("the replicas have different strategies or settings; give them all the same")
         self.campaign = current
 
-    def _close(self) -> None:
+    def close(self) -> None:
+        """Ends our window wherever it is still open."""
         arms = self.campaign.arms
         self._replicas.change_plans(
             lambda plan: self._with(plan, arms, None) if self._is_open(plan) else plan

@@ -23,6 +23,8 @@ class Played:
     # The share of its auctions that were never played before.
     fresh: float = 1.0
     lap: int = 0
+    # The part of a fixed budget per window that it had. With none, its traffic says how large it was.
+    size: float | None = None
 
 
 class Windows(Protocol):

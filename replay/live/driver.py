@@ -22,7 +22,7 @@ from exchange.openrtb.money import to_nanos
 from replay.driver import Outcomes, Stretch
 from replay.live.background import BackgroundLoop
 from replay.live.bidders import WATCH_SECONDS, endpoint_of, keep_alive, start_bidders
-from replay.live.reconciliation import compare_books, exchange_side
+from replay.live.reconciliation import Audit
 from replay.logs.lots import lots_of
 from replay.logs.table import day_of
 from replay.market import Market
@@ -60,6 +60,8 @@ class LiveRun:
         self._foreign = {seat.name: seat.foreign for seat in scenario.seats if seat.foreign}
         usual_tmax_ms = FOREIGN_TMAX_MS if self._foreign else OWN_TMAX_MS
         self.tmax_ms = None if scenario.lockstep else scenario.tmax or usual_tmax_ms
+        # By seat, from before a resume.
+        self.earlier_audits: dict[str, Audit] = {}
         self._day: date | None = None
 
     def __enter__(self) -> Self:
@@ -117,20 +119,23 @@ class LiveRun:
         )
         return Outcomes(*self._loop.run(playing))
 
+    def incarnations(self) -> list[int]:
+        """They change whenever a worker of any of our seats is restarted."""
+        return [self._loop.run(admin.status()).incarnation for admin in self.admins.values()]
+
+    def audits(self) -> dict[str, Audit]:
+        audits = {name: Audit.of(books) for name, books in self.exchange.books.items()}
+        for name, admin in self.admins.items():
+            audits[name].compare(self.exchange.books[name], self.totals(name), self._ask(admin.status))
+        return audits | {name: earlier + audits[name] for name, earlier in self.earlier_audits.items()}
+
     def reconcile(self, summary: dict[str, Any]) -> dict[str, Any]:
         """The summary with each seat's answers and own books, and how those differ from the exchange's."""
-        seats, differences = [], []
+        audits, seats, differences = self.audits(), [], []
         for seat in summary["seats"]:
-            name = seat["name"]
-            figures, lines = exchange_side(seat, self.exchange.books[name])
-            if name in self.admins:
-                status = self._ask(self.admins[name].status)
-                own_figures, own_lines = compare_books(
-                    seat, self.exchange.books[name], self.totals(name), status
-                )
-                figures, lines = figures | own_figures, lines + own_lines
-            seats.append(seat | figures)
-            differences += [f"{name}: {line}" for line in lines]
+            audit = audits[seat["name"]]
+            seats.append(seat | audit.figures(seat))
+            differences += [f"{seat['name']}: {line}" for line in audit.differences(seat)]
         return summary | {"seats": seats, "differences": differences, "tmax_ms": self.tmax_ms}
 
     @contextmanager

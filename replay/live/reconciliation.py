@@ -1,58 +1,87 @@
 """Compares the exchange's books with a bidder's own, once the notices are through."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
+
+from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from bidder.status import Status
 from bidder.totals import ArmTotals
 from exchange.books import NOTICE_KINDS, Books
 from exchange.openrtb.money import to_money, to_nanos
 
-# Further figures for a seat's summary, and a line for each difference.
-Findings = tuple[dict[str, Any], list[str]]
 
+class Audit(Struct, kw_only=True):
+    """What both sets of books say of a seat. A resumed run has new books, so it adds its audit to the last."""
 
-def exchange_side(seat: Mapping[str, Any], books: Books) -> Findings:
-    """What the exchange knows by itself, which is all there is for a foreign seat."""
-    figures: dict[str, Any] = {
-        "answers": books.answers,
-        "invalid": books.invalid,
-        "problems": books.examples,
-        "bidder_spend": None,
-    }
-    lines = [
-        f"{books.undelivered(kind):,} {kind} notices never arrived"
-        + (f", which bill {to_money(books.unbilled_nanos):,.9f}" if kind == "burl" else "")
-        for kind in NOTICE_KINDS
-        if books.undelivered(kind)
-    ]
-    if seat["budget"] is not None and seat["spend"] > seat["budget"]:
-        lines.append(f"spent {seat['spend'] - seat['budget']:,.9f} over its budget")
-    return figures, lines
+    answers: dict[str, int]
+    invalid: dict[str, int]
+    problems: dict[str, str]
+    undelivered: dict[str, int]
+    unbilled_nanos: int
+    # The bidder's "wins", "clicks" and "spend_nanos", less the exchange's. Empty for a foreign seat.
+    gaps: dict[str, int] = field(default_factory=dict)
+    bidder_notices: dict[str, dict[str, int]] = field(default_factory=dict)
+    no_bids: dict[str, int] = field(default_factory=dict)
+    overspend: float = 0.0
 
-
-def compare_books(
-    seat: Mapping[str, Any], books: Books, own_books: Sequence[ArmTotals], status: Status
-) -> Findings:
-    # A resumed run has new processes on both sides, so both books cover only the part since.
-    wins = sum(row.wins for row in own_books)
-    clicks = sum(row.clicks for row in own_books)
-    spend_nanos = sum(row.spend_nanos for row in own_books)
-    lines = []
-    figures = {
-        "bidder_spend": to_money(to_nanos(seat["spend"]) - books.spend_nanos + spend_nanos),
-        "bidder_wins": seat["wins"] - books.wins + wins,
-        "bidder_clicks": seat["clicks"] - books.clicks + clicks,
-        "bidder_notices": status.notices,
-        "no_bids": status.no_bids,
-        "overspend": status.overspend,
-    }
-    for what, ours, theirs in (("wins", books.wins, wins), ("clicks", books.clicks, clicks)):
-        if ours != theirs:
-            lines.append(f"the exchange has {ours:,} {what}, and the bidder {theirs:,}")
-    if books.spend_nanos != spend_nanos:
-        lines.append(
-            f"the exchange billed {to_money(books.spend_nanos):,.9f},"
-            f" and the bidder booked {to_money(spend_nanos):,.9f}"
+    @classmethod
+    def of(cls, books: Books) -> Self:
+        """What the exchange knows by itself, which is all there is for a foreign seat."""
+        return cls(
+            answers=dict(books.answers),
+            invalid=dict(books.invalid),
+            problems=dict(books.examples),
+            undelivered={kind: books.undelivered(kind) for kind in NOTICE_KINDS},
+            unbilled_nanos=books.unbilled_nanos,
         )
-    return figures, lines
+
+    def compare(self, books: Books, own_books: Sequence[ArmTotals], status: Status) -> None:
+        for name in ("wins", "clicks", "spend_nanos"):
+            self.gaps[name] = sum(getattr(row, name) for row in own_books) - getattr(books, name)
+        self.bidder_notices, self.no_bids, self.overspend = status.notices, status.no_bids, status.overspend
+
+    def __add__(self, later: Self) -> Self:
+        sums = map(_sum, astuple(self), astuple(later))
+        return type(self)(**dict(zip(self.__struct_fields__, sums, strict=True)))
+
+    def figures(self, seat: Mapping[str, Any]) -> dict[str, Any]:
+        """To go with the seat's summary."""
+        figures = {"answers": self.answers, "invalid": self.invalid, "problems": self.problems}
+        if not self.gaps:
+            return figures | {"bidder_spend": None}
+        return figures | {
+            "bidder_spend": to_money(to_nanos(seat["spend"]) + self.gaps["spend_nanos"]),
+            "bidder_wins": seat["wins"] + self.gaps["wins"],
+            "bidder_clicks": seat["clicks"] + self.gaps["clicks"],
+            "bidder_notices": self.bidder_notices,
+            "no_bids": self.no_bids,
+            "overspend": self.overspend,
+        }
+
+    def differences(self, seat: Mapping[str, Any]) -> list[str]:
+        lines = [
+            f"{count:,} {kind} notices were never acknowledged"
+            + (f", which bill {to_money(self.unbilled_nanos):,.9f}" if kind == "burl" else "")
+            for kind, count in self.undelivered.items()
+            if count
+        ]
+        if seat["budget"] is not None and seat["spend"] > seat["budget"]:
+            lines.append(f"spent {seat['spend'] - seat['budget']:,.9f} over its budget")
+        for name in ("wins", "clicks"):
+            if gap := self.gaps.get(name):
+                lines.append(f"the exchange has {seat[name]:,} {name}, and the bidder {seat[name] + gap:,}")
+        if self.gaps.get("spend_nanos"):
+            booked = self.figures(seat)["bidder_spend"]
+            lines.append(f"the exchange billed {seat['spend']:,.9f}, and the bidder booked {booked:,.9f}")
+        return lines
+
+
+def _sum(earlier: Any, later: Any) -> Any:
+    """Counts add up, by name too. Of two examples the earlier stays."""
+    if isinstance(earlier, dict):
+        return earlier | {
+            key: _sum(earlier[key], each) if key in earlier else each for key, each in later.items()
+        }
+    return earlier if isinstance(earlier, str) else earlier + later

@@ -145,6 +145,10 @@ def _serve_metrics(settings: ControlSettings, stack: ExitStack) -> CollectorRegi
 
 def _settle(windows: WallClockWindows, summary: Mapping[str, Any]) -> str:
     """Only a confirmed setting replaces the seat's own. Returns a sentence on where the bidders stand."""
+    try:
+        windows.close()
+    except AdminError as error:
+        return f"A bidder may still have a trial's settings, so go on with --resume once it is back: {error}"
     if summary["verdict"]["status"] != "confirmed":
         return "The bidders keep their own settings."
     own = windows.campaign.arms[0]

@@ -13,7 +13,6 @@ from bidder.plan import Campaign, Plan
 from bidder.tuning.problem import define_problem, tuned_campaign
 from bidder.tuning.settings import WINDOW_AUCTIONS, Length, Limit
 from bidder.tuning.state import State
-from exchange.http.loop import run
 from exchange.openrtb.clock import DAY_MS
 from exchange.openrtb.errors import InputError
 from replay.backtest.driver import Backtest
@@ -95,7 +94,10 @@ class Experiment:
         if bookmark:
             traffic.resume_after(bookmark.position)
         session = Session(market, driver, folder, bookmark.score if bookmark else None)
-        admin = driver.admins[self.seat] if isinstance(driver, LiveRun) else None
+        live = driver if isinstance(driver, LiveRun) else None
+        audits = bookmark.audits if bookmark else {}
+        if live:
+            live.earlier_audits = audits
         windows = ReplayWindows(
             session,
             traffic,
@@ -103,7 +105,8 @@ class Experiment:
             self.campaign,
             self.settings.window_budget,
             self._day_auctions,
-            incarnation=lambda: run(admin.status()).incarnation if admin else 0,
+            live,
+            audits,
         )
         controller = Controller(saved or State(problem=self.problem), windows, folder.path)
         if self.settings.warm_start and not (controller.state.warm_start or controller.state.trials):

@@ -77,7 +77,9 @@ def test_lockstep_equals_the_backtest_for_every_strategy(bidlab, small_log):
 def test_notices_lost_for_good_are_listed(bidlab, small_log):
     summary = bidlab.json("run", small_log, "--strategy", "const", "--budget", "none", "--faults", "lose=0.1")
     (seat,) = summary["seats"]
-    (unbilled,) = re.findall(r"burl notices never arrived, which bill ([\d.]+)", str(summary["differences"]))
+    (unbilled,) = re.findall(
+        r"burl notices were never acknowledged, which bill ([\d.]+)", str(summary["differences"])
+    )
     assert seat["spend"] - seat["bidder_spend"] == pytest.approx(float(unbilled))
     assert float(unbilled) > 0
 

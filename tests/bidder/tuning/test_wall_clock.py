@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from bidder.admin_client import AdminClient
 from bidder.launch import start_bidder
-from bidder.plan import Arm, Campaign
+from bidder.plan import Arm, Campaign, Plan
 from bidder.settings import BidderSettings
 from bidder.tuning.replicas import Replicas
 from bidder.tuning.settings import Length
@@ -77,3 +77,24 @@ def test_a_worker_that_dies_fails_the_window(bidder, admin):
 def test_replicas_on_one_bank_are_counted_once(bidder):
     other_name = bidder.admin_url.replace("127.0.0.1", "localhost")
     assert len(Replicas([bidder.admin_url, other_name], bidder.token).banks) == 1
+
+
+def test_a_plan_reaches_a_bank_through_any_replica_that_is_up(tmp_path, monkeypatch):
+    monkeypatch.setattr("secrets.token_urlsafe", lambda _: "token")
+    settings = BidderSettings(bank=str(tmp_path / "bank.sqlite"))
+    with start_bidder(settings) as survivor, start_bidder(settings) as stopped:
+        urls = stopped.admin_url, survivor.admin_url, stopped.admin_url.replace("127.0.0.1", "localhost")
+        replicas = Replicas(urls, "token")
+        stopped.stop()
+        replicas.change_plans(lambda plan: replace(plan, campaigns=(Campaign(budget=5),)))
+        assert replicas.plans()[0].campaigns[0].budget == 5
+
+
+def test_replicas_with_other_settings_keep_them(bidder, monkeypatch):
+    monkeypatch.setattr("secrets.token_urlsafe", lambda _: bidder.token)
+    own = Campaign(arms=(Arm(settings={"base_bid": 30}),))
+    with start_bidder(BidderSettings(plan=Plan(campaigns=(own,)))) as other:
+        replicas = Replicas([bidder.admin_url, other.admin_url], bidder.token)
+        with pytest.raises(WindowFailed, match="different strategies or settings"):
+            WallClockWindows(replicas, Campaign(), Length(ms=50), None).run("trial-1", ARMS)
+        assert replicas.plans()[1].campaigns == (own,)

@@ -177,3 +177,28 @@ def test_exchange_bidder_and_controller_complete_three_trials_on_their_own(log, 
 def test_the_ipinyou_sample_is_too_thin_for_a_winner(tune, test_data):
     summary = tune(test_data / "ipinyou/season2", "--offline", "--trials", 2, "--no-warm-start")
     assert "too thin to pick a winner" in summary["verdict"]["text"]
+
+
+def test_a_short_confirmation_is_judged_as_a_whole_window(tune, log):
+    flags = "--objective", "impressions", "--window", 8000, "--trials", 2, "--budget", "none"
+    const = "--strategy", "const", "--set", "price=10", "--search", "price=200..300"
+    summary = tune(log, "--offline", *flags, *const, "--constraint", "impressions >= 7000")
+    assert summary["confirmation"]["auctions"] == 4000
+    assert summary["verdict"]["status"] == "confirmed"
+
+
+def test_a_fixed_budget_per_window_is_not_scaled_by_its_traffic(tune, synthetic_log):
+    flags = "--objective", "impressions", "--window", "6h", "--window-budget", 1, "--trials", 3, "--arms", 1
+    const = "--strategy", "const", "--search", "price=60..300", "--no-warm-start"
+    summary = tune(synthetic_log, "--offline", *flags, *const)
+    assert summary["best"]["metrics"]["spend"]["mean"] == pytest.approx(1, abs=0.02)
+
+
+def test_a_resumed_run_keeps_its_answers_and_the_differences_in_its_books(tune, log):
+    flags = log, "--strategy", "lin", "--window", 300, "--arms", 2, "--faults", "lose=0.2"
+    first = tune(*flags, "--trials", 1)
+    resumed = tune(*flags, "--trials", 2, "--resume")
+    gaps = [each["seats"][0]["wins"] - each["seats"][0]["bidder_wins"] for each in (first, resumed)]
+    assert 0 < gaps[0] < gaps[1]
+    assert f"bidder-1: {gaps[1]} burl notices were never acknowledged" in resumed["differences"][0]
+    assert sum(resumed["seats"][0]["answers"].values()) == resumed["auctions"]
