@@ -25,6 +25,8 @@ REPEATS = 3
 # Twice REPEATS, so that one request that hangs a bidder does not end the check.
 MAX_UNANSWERED = 2 * REPEATS
 MAX_SECONDS_AFTER_LATE = 10.0
+# A few late answers may be the network's, or a cold start.
+TOLERATED_LATE_SHARE = 0.1
 NO_HEADERS: Mapping[str, str] = {}
 
 
@@ -67,6 +69,7 @@ class Examiner:
         await self._check_keep_alive(plain)
         # Last, since these are the likeliest to bring a bidder down.
         await self._check_malformed(plain)
+        self._check_punctuality()
 
     async def _open(self, own_request: Json | None) -> Designer:
         """Builds on a lawful bid if there is one, since a bid's first breach hides any others."""
@@ -82,6 +85,8 @@ class Examiner:
                 return Designer(*min(drawn, key=lambda pair: pair[1].breach is not None))
             if {rules.JSON, rules.FIELD_TYPE, rules.ANSWER_SIZE} & self.findings.broken.keys():
                 raise GivingUp("no answer held a bid that could be read")
+            if openers[0].request is own_request:
+                self.findings.skipped.append("your request: it drew no bid, so the check used its own")
         usual, _ = Counter(answer.outcome for answer in self.findings.answers).most_common(1)[0]
         raise GivingUp(
             f"the bidder never bid in {len(self.findings.answers)} requests, and mostly gave {usual}; "
@@ -115,6 +120,17 @@ class Examiner:
             if answer.reply.status < 0:
                 await self._repeat(replace(plain, name=f"a valid request after {name}"))
 
+    def _check_punctuality(self) -> None:
+        answers = self.findings.answers
+        late = [n for n, answer in enumerate(answers) if answer.latency_ms > self._caller.tmax_ms]
+        unanswered = sum(answer.reply.status == Failure.TIMED_OUT for answer in answers)
+        if self._late_since is None and (unanswered or len(late) > TOLERATED_LATE_SHARE * len(answers)):
+            message = (
+                f"{len(late)} of {len(answers)} requests missed tmax, and {unanswered} of those got no answer"
+            )
+            for position in late:
+                self.findings.charge(Breach(conduct.OFTEN_LATE, message), position)
+
     async def _repeat(self, probe: Probe, headers: Mapping[str, str] = NO_HEADERS) -> list[Answer]:
         repeats = REPEATS if self._late_since is None else 1
         answers = [await self._ask(probe, headers) for _ in range(repeats)]
@@ -123,6 +139,9 @@ class Examiner:
             if answers[-1].reply.status == Failure.UNREACHABLE and self._caller.pool.opened:
                 self.findings.charge(Breach(rules.HTTP, f"the bidder went down: {answers[-1].outcome}"))
         elif (quickest := min(answer.latency_ms for answer in answers)) > tmax_ms:
+            if len(self.findings.answers) == repeats:
+                # The very first requests may have met a cold start.
+                return answers + await self._repeat(probe, headers)
             took = answers[-1].outcome if answers[-1].reply.status < 0 else f"{quickest:.0f} ms at best"
             message = f"tmax is {tmax_ms} ms, network included, but {repeats} tries took longer: {took}"
             self.findings.charge(Breach(conduct.DEADLINE, message))

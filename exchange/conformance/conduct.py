@@ -22,6 +22,7 @@ from exchange.openrtb.rules import Breach, Rule
 
 DEADLINE = Rule("tmax", "3.2.1")
 UNKNOWN_FIELDS = Rule("unknown-fields", "2.6")
+OFTEN_LATE = DEADLINE._replace(must=False)
 STATUS = Rule("status", "2.1", must=False)
 MALFORMED_REQUEST = Rule("malformed-request", "2.1", must=False)
 KEEP_ALIVE = Rule("keep-alive", "2.1", must=False)

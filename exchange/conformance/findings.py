@@ -26,9 +26,9 @@ class Findings:
     # Why the rules for bids could not be tested, if so.
     untested: str | None = None
 
-    def charge(self, breach: Breach) -> None:
-        """Holds a breach against the latest answer."""
-        position = len(self.answers) - 1
+    def charge(self, breach: Breach, position: int = -1) -> None:
+        """Holds a breach against an answer, by default the latest."""
+        position %= len(self.answers)
         message = breach.message[:MAX_MESSAGE_LENGTH]
         finding = self.broken.setdefault(breach.rule, Finding(breach.rule, message, []))
         if position not in finding.answers:

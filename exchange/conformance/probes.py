@@ -37,6 +37,9 @@ class Designer:
         imps = request["imp"]
         self._imp: Json = next((imp for imp in imps if imp["id"] == offer.bid.impid), imps[0])
         self._bid = offer.bid
+        deals = (self._imp.get("pmp") or {}).get("deals") or ()
+        # The deal that it bid on, since it may bid on no other.
+        self._deal: Json = next((deal for deal in deals if deal["id"] == offer.bid.dealid), {})
         self._seat = offer.seatbid.seat
         self._currency = offer.response.cur or "USD"
         self._base: Json = request | {"cur": [self._currency]}
@@ -70,14 +73,12 @@ class Designer:
         # The last digit catches a bidder that rounds the floor down.
         yield self._probe("a floor just over its bid", self._floor(round(self._price * 1.1, 2) + 0.0141))
         yield self._probe("a floor far over its bid", self._floor(self._high_floor))
-        yield self._probe("no floor", {"bidfloor": None, "bidfloorcur": None})
-        yield self._probe(
-            "a floor in the default currency", {"bidfloor": self._high_floor, "bidfloorcur": None}
-        )
+        yield self._probe("no floor", self._floor_in(None, None))
+        yield self._probe("a floor in the default currency", self._floor_in(self._high_floor, None))
 
     def _currencies(self) -> Iterator[Probe]:
         other = next(currency for currency in CURRENCIES if currency != self._currency)
-        yield self._probe(f"only {other} allowed", {"bidfloor": LOW_FLOOR, "bidfloorcur": other}, cur=[other])
+        yield self._probe(f"only {other} allowed", self._floor_in(LOW_FLOOR, other), cur=[other])
         yield self._probe("two currencies allowed", cur=[other, self._currency])
         yield self._probe("no currency named", cur=None)
 
@@ -101,7 +102,13 @@ class Designer:
 
     def _deals(self) -> Iterator[Probe]:
         def deal(name: str, private: int = 1, **terms: Any) -> Probe:
-            terms = {"id": "deal-1", **self._floor(LOW_FLOOR), **terms}
+            terms = {
+                "id": "deal-1",
+                **self._deal,
+                "bidfloor": LOW_FLOOR,
+                "bidfloorcur": self._currency,
+                **terms,
+            }
             return self._probe(name, {"pmp": {"private_auction": private, "deals": [terms]}})
 
         yield deal("an open auction with a deal", private=0)
@@ -154,7 +161,16 @@ class Designer:
         yield Probe("required fields only", {"imp": [offered]})
 
     def _floor(self, cpm: float) -> Json:
-        return {"bidfloor": round(cpm, 6), "bidfloorcur": self._currency}
+        return self._floor_in(round(cpm, 6), self._currency)
+
+    def _floor_in(self, cpm: float | None, currency: str | None) -> Json:
+        """A floor on the deal or the media overrides the impression's, so it is set on those too."""
+        floor: Json = {"bidfloor": cpm, "bidfloorcur": currency}
+        media = {kind: offered for kind in MEDIA if "bidfloor" in (offered := self._imp.get(kind) or {})}
+        changes = floor | {kind: _present(offered | floor) for kind, offered in media.items()}
+        if self._deal:
+            changes["pmp"] = self._imp["pmp"] | {"deals": [_present(self._deal | floor)]}
+        return changes
 
     def _in_media(self, **fields: Any) -> Json:
         return {kind: self._imp[kind] | fields for kind in MEDIA if self._imp.get(kind) is not None}

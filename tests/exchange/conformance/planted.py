@@ -85,7 +85,8 @@ class Bidder:
             http.transport.abort()
         if quirk == "slow on deals" and request["imp"][0].get("pmp", {}).get("private_auction") == 0:
             await asyncio.sleep(request["tmax"] / 1000 + 0.01)
-        if quirk == "slow once" and len(self.calls) == 2:
+        calls = len(self.calls)
+        if {"slow once": calls == 2, "cold start": calls <= 3, "often slow": calls % 7 == 0}.get(quirk):
             await asyncio.sleep(request["tmax"] / 1000 + 0.01)
         bids = [bid for imp in request["imp"] if (bid := self.bid(request, imp))]
         if not bids and quirk != "empty seatbid":
@@ -129,6 +130,10 @@ class Bidder:
         pmp = imp.get("pmp", {})
         deal = pmp["deals"][0] if pmp.get("private_auction") and self.quirk != "ignores pmp" else {}
         floor = round(imp.get("bidfloor", 0), 2) if self.quirk == "rounds floor" else imp.get("bidfloor", 0)
+        if self.quirk == "one deal, at any floor":
+            if deal.get("id") != "mine":
+                return None
+            deal = deal | {"bidfloor": 0}
         price = max(2.5, floor) if self.quirk in ("rounds floor", "meets floors") else 2.5
         allowed = {
             "floor": bool(deal) or price >= floor,

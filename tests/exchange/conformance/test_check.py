@@ -95,7 +95,15 @@ async def test_a_lawful_bidder_breaks_nothing_and_gets_no_notice(oddity):
     assert {(call.method, call.path) for call in bidder.calls} == {("POST", "/bid")}
 
 
-@pytest.mark.parametrize(("quirk", "expected"), [("slow on deals", [("tmax", True)]), ("slow once", [])])
+@pytest.mark.parametrize(
+    ("quirk", "expected"),
+    [
+        ("slow on deals", [("tmax", True)]),
+        ("often slow", [("tmax", False)]),
+        ("slow once", []),
+        ("cold start", []),
+    ],
+)
 async def test_only_repeated_lateness_breaks_the_deadline(quirk, expected):
     assert broken(await examine(Bidder(quirk), tmax_ms=200)) == expected
 
@@ -130,6 +138,18 @@ async def test_the_users_request_draws_out_a_choosy_bidder():
     }
     assert (await examine(Bidder("one site only"))).verdict == "untested"
     assert (await examine(Bidder("one site only"), own_request=own)).verdict == "passed"
+
+
+async def test_floors_are_probed_on_the_users_own_deal():
+    pmp = {"private_auction": 1, "deals": [{"id": "mine", "bidfloor": 1}]}
+    own = {"id": "1", "imp": [{"id": "a", "banner": {"w": 300, "h": 250}, "pmp": pmp}]}
+    assert broken(await examine(Bidder(), own_request=own)) == []
+    assert broken(await examine(Bidder("one deal, at any floor"), own_request=own)) == [("deal-floor", True)]
+
+
+async def test_a_request_of_the_users_that_draws_no_bid_is_reported():
+    findings = await examine(Bidder(), own_request={"id": "1", "imp": [{"id": "a", "audio": {}}]})
+    assert findings.skipped == ["your request: it drew no bid, so the check used its own"]
 
 
 async def test_what_a_bid_leaves_out_is_reported_as_not_tested():
