@@ -58,7 +58,8 @@ def _read(body: bytes) -> BidRequest:
         if imp.bidfloor and not imp.bidfloor > 0:
             raise InputError(f"imp {imp.id!r} has bidfloor {imp.bidfloor!r}; send a number of zero or more")
         if imp.ext is not None and imp.ext.pctr and not 0 < imp.ext.pctr <= 1:
-            raise InputError(f"imp {imp.id!r} has ext.pctr {imp.ext.pctr!r}; send a number from 0 to 1")
+            # No probability, so this exchange means something else by the name.
+            imp.ext.pctr = None
     return request
 
 

@@ -124,4 +124,18 @@ class BidRequest(Struct, gc=False):
     ext: RequestExt | None = None
 
 
-decode_request = msgspec.json.Decoder(BidRequest, strict=False).decode
+_decode = msgspec.json.Decoder(BidRequest, strict=False).decode
+
+
+def decode_request(body: bytes | str) -> BidRequest:
+    try:
+        return _decode(body)
+    except msgspec.ValidationError as error:
+        if ".ext" not in str(error):
+            raise
+    # An `ext` is the exchange's own, and another exchange may use our names for other things.
+    fields = msgspec.json.decode(body)
+    for holder in (fields, *(fields["imp"] if isinstance(fields.get("imp"), list) else ())):
+        if isinstance(holder, dict):
+            holder.pop("ext", None)
+    return _decode(msgspec.json.encode(fields))

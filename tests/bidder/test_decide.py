@@ -91,7 +91,6 @@ MALFORMED = {
     "same ids": (b'{"id": "r", "imp": [{"id": "1"}, {"id": "1"}]}', "same id"),
     "negative floor": (json.dumps(request({"bidfloor": -1})).encode(), "bidfloor -1"),
     "NaN floor": (json.dumps(request({"bidfloor": "nan"})).encode(), "bidfloor nan"),
-    "pCTR over one": (json.dumps(request({"ext": {"pctr": 2}})).encode(), "pctr 2"),
     "deep": (b'{"x":' + b"[" * 100_000, "nested"),
     "not UTF-8": (b'{"id": "\xff", "imp": []}', "(?i)utf-8"),
 }
@@ -134,6 +133,12 @@ def test_a_bid_in_another_currency_is_booked_in_ours():
         204,
     )
     assert worker.spend() == 0.05
+
+
+@pytest.mark.parametrize("ext", [{"visibility": 0.73}, {"format": ["banner"]}, {"pctr": -1}, {"pctr": 2}, []])
+def test_another_exchanges_ext_is_passed_over(ext):
+    plain, odd = (OneWorker(plan_of(Campaign())).bid(request(imp)) for imp in ({}, {"ext": ext}))
+    assert odd["price"] == plain["price"]
 
 
 def test_the_pctr_in_a_request_prices_the_bid():
