@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import sys
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -72,12 +73,14 @@ async def _send(job: Job, wait_for_start: Callable[[], object], report: Callable
             with TemporaryFile() as discarded:
                 warmup = replace(job.schedule, seconds=job.warmup_seconds, ramp_to=None)
                 await _generator(job, exchange, warmup, discarded).run()
+        seat.books.examples.clear()
         before = tally()
         with job.records.open("wb") as records:
             generator = _generator(job, exchange, job.schedule, records)
             wait_for_start()
+            started_at = time.time()
             await generator.run()
-        return tally().since(before)
+        return replace(tally().since(before), started_at=started_at)
 
 
 def _generator(job: Job, exchange: Exchange, schedule: Schedule, records: BinaryIO) -> Generator:

@@ -12,7 +12,8 @@ def highest_rate(passes: Callable[[float], bool], start: float, ceiling: float) 
     bad: float | None = None
     rate = min(start, ceiling)
     while True:
-        if passes(rate):
+        # The first step may meet a cold start, so it has a second chance.
+        if passes(rate) or (good is bad is None and passes(rate)):
             good = rate
         else:
             bad = rate

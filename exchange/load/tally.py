@@ -83,6 +83,8 @@ class Tally(Struct):
     latency: str = ""
     lag: str = ""
     last_sent_s: float = 0.0
+    # In seconds since 1970.
+    started_at: float = 0.0
 
     @classmethod
     def of_books(cls, books: Books, resent: int) -> Tally:
@@ -123,6 +125,7 @@ class Tally(Struct):
             latency=Histogram(self.latency).add_text(other.latency).text(),
             lag=Histogram(self.lag).add_text(other.lag).text(),
             last_sent_s=max(self.last_sent_s, other.last_sent_s),
+            started_at=max(self.started_at, other.started_at),
         )
 
     def since(self, earlier: Tally) -> Tally:

@@ -91,6 +91,8 @@ def warnings(result: dict[str, Any]) -> Iterator[str]:
             f"The generator, not the bidder, was the limit: its p99 lag was {result['lag_ms']['p99']:.1f} ms,"
             " and latency includes that. Add --processes or --shard, or lower the rate."
         )
+    if result["no_bids"] and not result["bids"]:
+        yield "The bidder never bid. If it wants other traffic, see --currency, --price-scale and --requests."
     if result["resent"]:
         yield f"{result['resent']:,} requests were sent again after the bidder closed a reused connection."
     if "currency" in result["invalid_by_rule"]:

@@ -42,7 +42,9 @@ def configure(parser: ArgumentParser) -> None:
     add("--fresh-ids", action="store_true", help="give your requests a new id each time")
     add("--first-price", action="store_true", help="winners pay their bid")
 
-    add = parser.add_argument_group("thresholds (a share is 0.01 or 1%%, of the requests)").add_argument
+    add = parser.add_argument_group(
+        "thresholds", "A share of the requests is written as 0.01 or 1%."
+    ).add_argument
     add("--max-p99", type=float, metavar="MS")
     for name in ("late", "errors", "invalid"):
         add(f"--max-{name}", type=share, metavar="SHARE")

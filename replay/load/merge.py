@@ -13,6 +13,9 @@ from exchange.openrtb.errors import InputError
 from replay.load.run import judged
 from replay.run_folder import RunFolder
 
+# As a share of the test's length.
+START_TOLERANCE = 0.1
+
 
 def merged_summary(shards: Sequence[RunFolder], thresholds: Thresholds) -> dict[str, Any]:
     summaries = [shard.summary() for shard in shards]
@@ -23,7 +26,7 @@ def merged_summary(shards: Sequence[RunFolder], thresholds: Thresholds) -> dict[
             raise InputError(f"{shard.path} is no shard of a load test; pass folders written with --shard")
         if _test_of(summary) != _test_of(first):
             raise InputError(
-                f"{shard.path} and {shards[0].path} differ in URL, tmax, duration or number of shards; "
+                f"{shard.path} and {shards[0].path} differ in URL, tmax, schedule or number of shards; "
                 "merge the shards of one test"
             )
         if summary["shard"][0] in seen:
@@ -33,6 +36,13 @@ def merged_summary(shards: Sequence[RunFolder], thresholds: Thresholds) -> dict[
     result = judged(tally, first["seconds"], first["tmax_ms"], thresholds)
     if missing := sorted(set(range(1, first["shard"][1] + 1)) - seen):
         result["failures"].append(f"shards are missing: {', '.join(map(str, missing))}")
+    if unready := [str(summary["shard"][0]) for summary in summaries if not summary["ready"]]:
+        result["failures"].append(f"the bidder was not ready for shard {', '.join(unready)}")
+    starts = [summary["tally"]["started_at"] for summary in summaries]
+    if (apart := max(starts) - min(starts)) > START_TOLERANCE * first["seconds"]:
+        result["failures"].append(
+            f"the shards started {apart:,.1f} s apart, so their rates do not add up; give all one --start-at"
+        )
     return {"url": first["url"], "synthetic": first["synthetic"], **result, "passed": not result["failures"]}
 
 
@@ -43,4 +53,4 @@ def copy_records(shards: Sequence[RunFolder], records: Path) -> None:
 
 
 def _test_of(summary: dict[str, Any]) -> tuple[object, ...]:
-    return summary["url"], summary["tmax_ms"], summary["seconds"], summary["shard"][1]
+    return summary["url"], summary["tmax_ms"], summary["schedule"], summary["shard"][1]

@@ -84,6 +84,7 @@ class LoadTest:
         else:
             result = self._step(self._schedule, records)
         about = {"url": public_url(url), "synthetic": self._traffic.synthetic, "shard": settings.shard}
+        about |= {"schedule": self._schedule, "ready": not problem}
         return about | result | {"passed": not result["failures"]}
 
     def _search(self, records: Path) -> dict[str, Any]:

@@ -96,8 +96,16 @@ def test_shards_and_processes_add_up(bidder, load):
     flags = (bidder.url, "--rate", 120, "--duration", 0.5, "--tmax", 5000)
     first = load(*flags, "--shard", "1/2", "--processes", 2, "--out", "first")
     second = load(*flags, "--shard", "2/2", "--out", "second")
-    merged = load("--merge", "first", "second")
-    assert sorted(request["ext"]["auction_number"] for request in bidder.requests) == list(range(60))
+    merged = load("--merge", "first", "second", status=1)
+    assert [failure.split()[:3] for failure in merged["failures"]] == [["the", "shards", "started"]]
+    stored = Path("second/summary.json")
+    stored.write_text(
+        json.dumps(second | {"tally": second["tally"] | {"started_at": first["tally"]["started_at"]}})
+    )
+    assert load("--merge", "first", "second")["passed"]
+    load(bidder.url, "--rate", 20, *flags[3:], "--shard", "2/2", "--out", "slower")
+    assert "schedule" in load("--merge", "first", "slower", status=2)
+    assert sorted(request["ext"]["auction_number"] for request in bidder.requests[:60]) == list(range(60))
     assert (first["offered"], second["offered"], merged["offered"]) == (30, 30, 60)
     assert merged["latency_ms"]["max"] == max(first["latency_ms"]["max"], second["latency_ms"]["max"])
     assert "missing: 2" in load("--merge", "first", status=1)["failures"][0]
