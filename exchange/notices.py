@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from exchange.books import NOTICE_KINDS, Books
 from exchange.faults import Faults
 from exchange.http.client import Pool
+from exchange.http.connection import Failure
 from exchange.notice_routes import NoticeRoutes
 from exchange.openrtb.draws import draw, stream_of
 from exchange.openrtb.errors import InputError
@@ -29,6 +30,7 @@ MAX_REFUSALS = 3
 MAX_DROPS = 4
 REORDER_SECONDS = 0.02
 MAX_PENDING = 100_000
+_TIMED_OUT = Failure.TIMED_OUT.value
 
 
 class Notice(Struct, gc=False):
@@ -48,6 +50,8 @@ class Notices:
         # Notices that have not ended, and those of them that wait for a timer rather than for the seat.
         self.pending = 0
         self.resting = 0
+        # Whether the latest attempt got no answer at all.
+        self.stalled = False
         self.on_quiet: Callable[[], None] | None = None
         self._routes = routes
         self._books = books
@@ -103,6 +107,7 @@ class Notices:
             self._send_with_faults(notice, self._faults)
 
     def _answered(self, notice: Notice, status: int, body: bytes) -> None:
+        self.stalled = status == _TIMED_OUT
         if notice.is_copy:
             self._end(notice)
         elif 200 <= status < 300:

@@ -1,6 +1,7 @@
 """Plays lots as fast as the seats answer, with a bounded number of auctions open, and keeps their outcomes.
 
-Notices that are delayed or retried hold no auction open. They are only waited for at the end.
+Notices that are delayed or retried hold no auction open. They are only waited for at the end. A seat that is
+slow to take its notices slows the replay, since they would time out in our own queue.
 """
 
 from __future__ import annotations
@@ -126,6 +127,8 @@ class Playback:
         if self._in_flight == 1 and any(seat.notices.pending > seat.notices.resting for seat in self._seats):
             return
         room = self._room if any(seat.live for seat in self._seats) else self._room_with_every_seat_down()
+        if self._throttle:
+            room = min(room, self._free_notice_connections() - (self._throttle.in_flight - self._room))
         lots = self._take(max(room, 0))
         if not lots:
             return
@@ -142,6 +145,15 @@ class Playback:
                 route.pool.flush()
         if waiting[-1].closed:
             self._fill_soon()
+
+    def _free_notice_connections(self) -> int:
+        """A seat that has stopped answering its notices is not waited for."""
+        free = (
+            seat.endpoint.connections - (seat.notices.pending - seat.notices.resting)
+            for seat in self._seats
+            if not (seat.endpoint.pipelining or seat.notices.stalled)
+        )
+        return min(free, default=self._in_flight)
 
     def _room_with_every_seat_down(self) -> int:
         now = perf_counter()

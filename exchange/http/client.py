@@ -149,7 +149,7 @@ class Pool:
             if connection.calls[0][3] <= self._tick:
                 connection.fail(Failure.TIMED_OUT, reason)
         while self._waiting and self._waiting[0][3] <= self._tick:
-            self._fail_waiting(1, Failure.TIMED_OUT, reason)
+            self._fail_waiting(1, Failure.TIMED_OUT, f"no free connection within {self._timeout_seconds:g} s")
         self.flush()
 
     def _fail_waiting(self, count: int, failure: Failure, reason: str) -> None:

@@ -62,5 +62,9 @@ def _warn_of_failed_answers(summary: Summary) -> None:
         if failed:
             counts = ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in failed.items())
             messages.print(f"{seat['name']}: {counts}")
+        if seat["strategy"] is None and not seat["wins"]:
+            messages.print(
+                f"{seat['name']} won nothing. If it thinks in other money, see --currency and --price-scale."
+            )
         for name, example in seat["problems"].items():
             messages.print(f"{seat['name']}: {name}: {example}")

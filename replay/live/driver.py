@@ -58,6 +58,11 @@ class LiveRun:
         self.market = market
         self.registry = CollectorRegistry()
         self._foreign = {seat.name: seat.foreign for seat in scenario.seats if seat.foreign}
+        for name, endpoint in self._foreign.items():
+            if (scale := endpoint.price_scale) != 1:
+                market.note(
+                    f"The spend and budget of {name} are in the log's money. It sees {scale:g} times that."
+                )
         usual_tmax_ms = FOREIGN_TMAX_MS if self._foreign else OWN_TMAX_MS
         self.tmax_ms = None if scenario.lockstep else scenario.tmax or usual_tmax_ms
         # By seat, from before a resume.

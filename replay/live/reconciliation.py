@@ -13,7 +13,7 @@ from exchange.openrtb.money import to_money, to_nanos
 
 
 class Audit(Struct, kw_only=True):
-    """What both sets of books say of a seat. A resumed run has new books, so it adds its audit to the last."""
+    """What both sets of books say of a seat. A resumed run has new books, and adds this to the last."""
 
     answers: dict[str, int]
     invalid: dict[str, int]

@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 from prometheus_client import CollectorRegistry
 
-from exchange import auction, notices, playback, seat
+from exchange import auction, notice_routes, notices, playback, seat
 from exchange.auction import Exchange
 from exchange.endpoint import Endpoint
 from exchange.faults import Faults
@@ -276,3 +276,18 @@ async def test_no_lots_give_empty_columns():
 def test_wrong_faults_are_refused(text):
     with pytest.raises(InputError, match="--faults"):
         Faults.parse(text)
+
+
+@on_our_loop
+async def test_slow_notices_slow_the_replay_and_none_is_lost(monkeypatch):
+    monkeypatch.setattr(notice_routes, "ATTEMPT_SECONDS", 1.0)
+    bidder = Bidder()
+
+    async def acknowledge(notice):
+        await asyncio.sleep(0.05)
+        return web.Response(status=204)
+
+    bidder.acknowledge = acknowledge
+    exchange, _ = await play({"a": bidder}, map(lot, range(70)), endpoint={"connections": 2})
+    assert len(bidder.got("burl")) == exchange.books["a"].notices["delivered"]["burl"] == 70
+    assert exchange.books["a"].notices["retried"]["burl"] == 0
