@@ -47,7 +47,9 @@ def read_cells(file: LogFile) -> Iterator[Cells]:
 def _parquet(file: LogFile) -> Iterator[Cells]:
     headings = zip(file.headings, file.layout.fields, strict=True)
     text = [
-        pl.selectors.by_name(heading).cast(pl.String).alias(field) for heading, field in headings if field
+        pl.selectors.by_name(heading).cast(pl.String).replace(NULLS, None).alias(field)
+        for heading, field in headings
+        if field
     ]
     scan = pl.scan_parquet(file.path, glob=False).select(text).with_row_index("row")
     try:

@@ -48,8 +48,10 @@ class Log:
         # False when dates are made up, because neither the rows nor the file names have any.
         self.dated = all(file.has("time") or date_in_name(file) for file in auctions)
         self.unread_columns = list(dict.fromkeys(name for file in auctions for name in file.unread_columns))
-        if self.unread_columns and self.layout == "table":
+        if self.unread_columns and self.layout != "tutorial":
             logger.info("Columns not read: %s. Map any with --columns.", ", ".join(self.unread_columns[:30]))
+            if not self.dated:
+                logger.info("No column was read as the time, so each file counts as one day.")
         # Changes whenever the files do, so it can key what is derived from them.
         self.digest = self._digest()
 
@@ -63,6 +65,10 @@ class Log:
 
     def totals(self, day: date) -> DayTotals:
         return sum_totals(self._totals[day].values())
+
+    @property
+    def day_totals(self) -> dict[date, DayTotals]:
+        return {day: self.totals(day) for day in self.days}
 
     def advertiser_totals(self) -> dict[str, DayTotals]:
         days = self._totals.values()

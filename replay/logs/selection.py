@@ -7,9 +7,11 @@ from pathlib import Path
 from exchange.openrtb.errors import InputError
 from replay.logs.detect import EMPTY, REQUESTS, LogFile, NotALogError, detect
 from replay.logs.layouts import CLICK_ROW, CONVERSION_ROW, check_column_map
-from replay.logs.sources import clicks_beside, find_files
+from replay.logs.sources import DATE_IN_NAME, clicks_beside, find_files, unpacked
 
 logger = logging.getLogger(__name__)
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".pq")
 
 
 def log_files(paths: Sequence[str | Path], columns: Mapping[str, str]) -> list[LogFile]:
@@ -42,6 +44,7 @@ def log_files(paths: Sequence[str | Path], columns: Mapping[str, str]) -> list[L
         _note_skipped("without prices", [one.path for one in auctions if not one.has("price")])
         auctions = priced
     _refuse_a_mixture(auctions)
+    _refuse_copies(auctions)
     return auctions + _click_files(files, auctions)
 
 
@@ -57,20 +60,44 @@ def _note_skipped(kind: str, paths: Sequence[Path]) -> None:
 
 
 def _refuse_a_mixture(files: Sequence[LogFile]) -> None:
-    kinds = {(one.has_features, one.has("pctr"), one.layout == REQUESTS): one for one in reversed(files)}
+    kinds = {
+        (one.has_features, one.has("pctr"), one.has("time"), one.layout == REQUESTS): one
+        for one in reversed(files)
+    }
     if len(kinds) > 1:
         two = " and ".join(f"{one.path} ({one.layout.name})" for one in list(kinds.values())[:2])
         raise InputError(f"{two} hold different fields, so they cannot be one log; name one kind at a time")
 
 
+def _refuse_copies(files: Sequence[LogFile]) -> None:
+    by_stem: dict[Path, Path] = {}
+    for path in (one.path for one in files if unpacked(one.path).suffix.lower() in TABLE_SUFFIXES):
+        if (other := by_stem.setdefault(unpacked(path).with_suffix(""), path)) != path:
+            raise InputError(
+                f"{other} and {path.name} look like copies, which would count twice; name or keep one"
+            )
+
+
+def _place_of(file: LogFile) -> tuple[Path, str | None]:
+    """Its folder, and the date in its name."""
+    found = DATE_IN_NAME.search(file.path.name)
+    return file.path.parent, found[0] if found else None
+
+
 def _click_files(files: Sequence[LogFile], auctions: Sequence[LogFile]) -> list[LogFile]:
     """Impressions that were named without their clicks get the ones beside them."""
     clicks = [one for one in files if one.logtype == CLICK_ROW]
-    served = {one.path.parent for one in files if one.logtype == CLICK_ROW or _is_empty_of_clicks(one)}
-    lonely = [one.path for one in auctions if one.logtype and one.path.parent not in served]
-    beside = [detect(path, {}) for path in dict.fromkeys(p for one in lonely for p in clicks_beside(one))]
+    served = {_place_of(one) for one in files if one.logtype == CLICK_ROW or _is_empty_of_clicks(one)}
+    lonely = [
+        one.path
+        for one in auctions
+        if one.logtype and served.isdisjoint([_place_of(one), (one.path.parent, None)])
+    ]
+    named = {unpacked(one.path.resolve()) for one in files}
+    found = dict.fromkeys(path for one in lonely for path in clicks_beside(one))
+    beside = [detect(path, {}) for path in found if unpacked(path.resolve()) not in named]
     if beside:
         logger.info("Took clicks from %s.", ", ".join(one.path.name for one in beside))
-    elif lonely and not clicks:
+    elif lonely and not served:
         logger.warning("%s has no clk.* file beside it, so none of its rows is clicked.", lonely[0])
     return clicks + [one for one in beside if one.logtype == CLICK_ROW]

@@ -27,7 +27,7 @@ DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
 MAX_FILES = 10_000
 # In a folder, a file with such a name is a log even if it cannot be read, so damage is never passed over.
 LOG_NAME = re.compile(r"(imp|clk|bid|leaderboard|bid_with_features_and_pctr)[._]|.*\.(log|theta)\.txt", re.I)
-DATE_IN_NAME = re.compile(r"(?<!\d)\d{8}(?!\d)")
+DATE_IN_NAME = re.compile(r"(?<!\d)\d{4}(-?)\d\d\1\d\d(?!\d)")
 
 
 @contextmanager
@@ -60,7 +60,7 @@ def clicks_beside(impressions: Path) -> list[Path]:
     if not found:
         return []
     files = _one_copy_each(sorted(impressions.parent.glob("clk.[0-9]*")))
-    return [path for path in files if path.name[4:12] >= found[0]][:2]
+    return [path for path in files if path.name[4:12] >= found[0].replace("-", "")][:2]
 
 
 def find_files(paths: Sequence[str | Path]) -> dict[Path, bool]:
@@ -88,7 +88,7 @@ def find_files(paths: Sequence[str | Path]) -> dict[Path, bool]:
 
 def _matches_of(pattern: Path) -> list[Path]:
     # Unlike Path.glob, this takes absolute patterns and passes over hidden files, as a shell does.
-    return sorted(map(Path, glob.glob(str(pattern), recursive=True)))  # noqa: PTH207
+    return sorted(map(Path, glob.glob(str(pattern), recursive=True)), key=_in_order)  # noqa: PTH207
 
 
 def _files_under(folder: Path) -> list[Path]:
@@ -99,18 +99,25 @@ def _files_under(folder: Path) -> list[Path]:
                 continue
             if not path.is_dir():
                 files.append(path)
-            elif path.resolve() not in seen:
+            elif path.resolve() not in seen and not _is_a_run(path):
                 seen.add(path.resolve())
                 waiting.append(path)
         if len(files) + len(seen) > MAX_FILES:
             raise InputError(
                 f"{folder} holds over {MAX_FILES:,} files; name the folder of the logs themselves"
             )
-    # Files without timestamps become days in this order, and training comes before testing.
-    return sorted(
-        (path for path in files if path.is_file() or LOG_NAME.match(path.name)),
-        key=lambda path: (path.parent, not path.name.startswith("train"), path.name),
-    )
+    return sorted((path for path in files if path.is_file() or LOG_NAME.match(path.name)), key=_in_order)
+
+
+def _is_a_run(folder: Path) -> bool:
+    """Our own records are tables too."""
+    return (folder / "settings.json").is_file() and (folder / "records").is_dir()
+
+
+def _in_order(path: Path) -> tuple[str, bool, str]:
+    """Files without timestamps become days in this order: training before testing, and 2 before 10."""
+    folder, name = (re.sub(r"\d+", lambda n: n[0].zfill(20), part) for part in (str(path.parent), path.name))
+    return folder, not name.startswith("train"), name
 
 
 def _one_copy_each(files: Sequence[Path]) -> list[Path]:

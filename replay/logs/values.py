@@ -13,6 +13,8 @@ CODE_FIELDS = ("advertiser", "region", "city", "exchange", "format", "visibility
 # 1980 to 2200. A number outside it is far more likely a date or a counter than an epoch time.
 EARLIEST_MS, LATEST_MS = 3_652 * DAY_MS, 84_006 * DAY_MS
 CLICK_WORDS = {"true": "1", "yes": "1", "t": "1", "y": "1", "false": "0", "no": "0", "f": "0", "n": "0"}
+# As R, MySQL and a column of floats write it.
+MISSING_NUMBERS = ["NA", "\\N", "NaN", "nan"]
 ISO_FORMATS = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f%#z", "%Y-%m-%d %H:%M", "%Y-%m-%d %H:%M%#z")
 
 
@@ -21,9 +23,9 @@ def values_of(cells: Cells) -> pl.DataFrame:
     file, text = cells.file, cells.text
     columns = {name: text[name] for name in ("request_id", "advertiser", *TEXT_FEATURES) if file.has(name)}
     for name in filter(file.has, CODE_FIELDS):
-        # pandas saves a column of codes as floats once one of them is missing.
-        if file.headings and text[name].str.ends_with(".0").any():
-            columns[name] = text[name].str.replace(r"^(\d+)\.0$", "$1")
+        # pandas saves a column of codes as floats once one of them is missing, and databases as decimals.
+        if file.headings and text[name].str.contains(".0", literal=True).any():
+            columns[name] = text[name].str.replace(r"^(\d+)\.0+$", "$1")
     if file.has("keypage") and not file.has("advertiser"):
         columns["advertiser"] = text["keypage"]
     if file.has("time"):
@@ -76,6 +78,9 @@ def _numbers(cells: Cells, field: str, most: int, meaning: str, *, required: boo
     bad = ~numbers.is_between(0, most).fill_null(False)
     if not required:
         bad &= text.is_not_null()
+        if bad.any():
+            missing = text.is_in(MISSING_NUMBERS)
+            bad, numbers = bad & ~missing, numbers.set(missing.fill_null(False), None)
     if bad.any():
         cells.refuse(field, bad, f"give {meaning} from 0 to {most}, as a plain number")
     return numbers

@@ -1,6 +1,7 @@
 import csv
 import io
 
+import polars as pl
 import pytest
 
 from exchange.openrtb.errors import InputError
@@ -147,3 +148,13 @@ def test_a_folder_does_not_pass_over_an_unreadable_day(tmp_path):
     write(tmp_path / "imp.20130607.txt", ["<html>Not found</html>"])
     with pytest.raises(InputError, match=r"imp\.20130607\.txt, line 1"):
         open_log([tmp_path])
+
+
+def test_missing_values_read_the_same_from_csv_and_parquet(tmp_path):
+    (tmp_path / "text.csv").write_text("clicked,price,floor,domain,advertiser\n0,2,NA,,7\n1,3,1,null,7\n")
+    columns = {"clicked": [False, True], "price": [2, 3], "floor": [float("nan"), 1], "domain": ["", "null"]}
+    typed = pl.DataFrame(columns).with_columns(advertiser=pl.lit(7).cast(pl.Decimal(10, 2)))
+    typed.write_parquet(tmp_path / "typed.parquet")
+    rows = table(tmp_path / "text.csv")
+    assert rows.select("floor_micros", "domain", "advertiser").rows() == [(0, None, "7"), (10**6, None, "7")]
+    assert table(tmp_path / "typed.parquet").equals(rows)
