@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from exchange.openrtb.errors import InputError
 from replay.report.build import build_page
 from replay.report.charts import Chart
 from replay.report.digest import digest
@@ -23,14 +25,28 @@ Runs = Mapping[str, RunFolder]
 
 def start_comparison(runs: Sequence[RunFolder], out: Path | None) -> RunFolder:
     """A comparison has a folder like any run, so it overwrites nothing and can be rebuilt."""
-    kinds = [run.summary().get("kind") for run in runs]
-    folder = RunFolder.create(out, "comparison", {"runs": [run.path.resolve() for run in runs]})
-    folder.write_summary({"kinds": kinds})
+    digests = list(map(_digest_of, runs))
+    folder = RunFolder.create(out, "comparison", {"runs": [run.path for run in runs]})
+    # Relative, so that the folders can be moved or copied together.
+    paths = [os.path.relpath(run.path.resolve(), folder.path.resolve()) for run in runs]
+    folder.write_summary({"runs": dict(zip(paths, digests, strict=True))})
     return folder
 
 
+def _digest_of(run: RunFolder) -> str:
+    return sha256(msgspec.json.encode(run.summary())).hexdigest()
+
+
+def _compared_runs(folder: RunFolder) -> dict[str, RunFolder]:
+    digests = {(folder.path / path).resolve(): digest for path, digest in folder.summary()["runs"].items()}
+    for path, expected in digests.items():
+        if _digest_of(RunFolder(path)) != expected:
+            raise InputError(f"{path} has changed since it was compared; name the runs for a new comparison")
+    return _named(list(digests))
+
+
 def comparison_page(folder: RunFolder) -> Page:
-    runs = _named([Path(path) for path in folder.settings()["runs"]])
+    runs = _compared_runs(folder)
     pages = {name: build_page(run) for name, run in runs.items()}
     answers = [[name, runs[name].kind, page.answer] for name, page in pages.items()]
     overview = Table("Runs", [("Run", TEXT), ("Kind", TEXT), ("Its answer", TEXT)], answers)

@@ -85,6 +85,16 @@ def test_runs_are_compared(browser, backtests, tmp_path):
     assert "budget20200" in browser.texts("tr")
 
 
+def test_a_comparison_moves_with_its_runs_and_is_not_rebuilt_from_others(backtests, tmp_path, capsys):
+    runs = shutil.copytree(backtests, tmp_path / "runs")
+    command(runs / "both", "report", runs / "poor", runs / "rich")
+    moved = runs.rename(tmp_path / "archive")
+    assert main(["report", str(moved / "both")]) == 0
+    shutil.copy(moved / "poor/summary.json", moved / "rich")
+    assert main(["report", str(moved / "both")]) == 2
+    assert "has changed" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("file", "content", "complaint"),
     [
