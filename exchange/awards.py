@@ -28,7 +28,6 @@ def affordable(offers: list[Offer], accounts: Sequence[Books]) -> list[Offer]:
                 if other.seat == offer.seat and other.bid.impid != offer.bid.impid
             ]
             if books.spend_nanos + offer.price_micros + sum(elsewhere) > books.spend_limit_nanos:
-                books.over_budget += 1
                 offer.loss = Loss.OVER_BUDGET
                 continue
         kept.append(offer)

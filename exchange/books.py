@@ -31,7 +31,6 @@ class Books:
     spend_nanos: int = 0
     # For a seat whose budget the exchange keeps. Bids that could take the spend past it are set aside.
     spend_limit_nanos: int = UNLIMITED_NANOS
-    over_budget: int = 0
     # The part of the spend whose `burl` was lost or blocked, so that the bidder cannot know of it.
     unbilled_nanos: int = 0
     answers: dict[str, int] = field(default_factory=lambda: dict.fromkeys(OUTCOMES, 0))

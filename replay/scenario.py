@@ -1,5 +1,6 @@
 """Everything that a run, backtest or tuning can be told, from a TOML file, flags or Python."""
 
+import glob
 import re
 import tomllib
 from collections.abc import Mapping
@@ -205,11 +206,15 @@ def _with_url_in_endpoint(seat: Any) -> Any:
 
 
 def _anchored(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
-    def anchor(path: str) -> str:
-        return str(folder / Path(path).expanduser())
+    def anchor(path: str, base: Path = folder) -> str:
+        return str(base / Path(path).expanduser())
 
+    escaped = Path(glob.escape(str(folder)))
     for key in {"log", "history"} & fields.keys():
-        fields[key] = [anchor(path) for path in fields[key]]
+        # In a pattern, brackets in the folder's own name must not count as part of it.
+        fields[key] = [
+            anchor(path) if Path(anchor(path)).exists() else anchor(path, escaped) for path in fields[key]
+        ]
     for key in {"model", "out"} & fields.keys():
         fields[key] = anchor(fields[key])
     seats = fields.get("seat", [])

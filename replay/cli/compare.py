@@ -68,7 +68,10 @@ def run(args: Namespace) -> int:
         raise InputError(f"--csv is {args.csv}; name a new file in a folder that exists")
     scenario = scenario_from(args)
     asked = {"strategies": args.strategies, "budgets": args.budgets}
-    asked |= {"settings": dict(args.fixed or ()), "sweep": dict(args.sweep or ())}
+    sweep: dict[str, list[float]] = {}
+    for key, values in args.sweep or ():
+        sweep.setdefault(key, []).extend(values)
+    asked |= {"settings": dict(args.fixed or ()), "sweep": sweep}
     comparison = Comparison(scenario, **asked)
     folder = RunFolder.create(scenario.out, "compare", {"scenario": scenario.without_secrets(), **asked})
     with progress_bar("Comparing", comparison.row_count) as progress:

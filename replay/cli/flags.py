@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Mapping
+from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from exchange.openrtb.errors import InputError
@@ -27,8 +27,21 @@ def setting(text: str) -> tuple[str, float]:
         raise ArgumentTypeError(f"{key} is {value!r}; give a number, and one --set per setting") from None
 
 
-def column_map(text: str) -> dict[str, str]:
-    return dict(map(pair, text.split(",")))
+class ColumnMap(Action):
+    """Repeats of the flag add up."""
+
+    def __call__(self, parser: ArgumentParser, args: Namespace, pairs: Any, flag: str | None = None) -> None:
+        args.columns = (args.columns or {}) | dict(pairs)
+
+
+def add_columns_flag(add_argument: Callable[..., object]) -> None:
+    add_argument(
+        "--columns",
+        type=lambda text: list(map(pair, text.split(","))),
+        action=ColumnMap,
+        metavar="FIELD=NAME,...",
+        help="names the columns of your own log",
+    )
 
 
 def forecast(text: str) -> str | float:
@@ -44,9 +57,7 @@ def add_output_flags(parser: ArgumentParser) -> None:
 def add_log_flags(parser: ArgumentParser) -> None:
     parser.add_argument("log", nargs="*", metavar="LOG", help="files, folders or globs")
     parser.add_argument("--advertiser", metavar="ID", help="only this advertiser's rows")
-    parser.add_argument(
-        "--columns", type=column_map, metavar="FIELD=NAME,...", help="names the columns of your own log"
-    )
+    add_columns_flag(parser.add_argument)
 
 
 def add_strategy_flags(parser: ArgumentParser) -> None:

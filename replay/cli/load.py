@@ -7,7 +7,7 @@ from typing import Any
 
 from exchange.openrtb.errors import InputError
 from replay.cli.endpoint_flags import add_endpoint_flags, endpoint_from
-from replay.cli.flags import add_output_flags, column_map
+from replay.cli.flags import add_columns_flag, add_output_flags
 
 
 def share(text: str) -> float:
@@ -37,7 +37,7 @@ def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("traffic (default: synthetic, in USD)").add_argument
     add("--log", nargs="+", metavar="LOG", help="a log's auctions, with its prices and clicks")
     add("--advertiser", metavar="ID", help="only this advertiser's rows")
-    add("--columns", type=column_map, metavar="FIELD=NAME,...", help="names the columns of your own log")
+    add_columns_flag(add)
     add("--requests", nargs="+", metavar="PATH", help="your own requests: .json, .jsonl or folders")
     add("--fresh-ids", action="store_true", help="give your requests a new id each time")
     add("--first-price", action="store_true", help="winners pay their bid")

@@ -30,6 +30,9 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from replay.tuning.resuming import latest_run
 
+    for name in ("faults", "lockstep", "tmax", "speed", "workers", "bank", "metrics_port", "linger"):
+        if args.offline and getattr(args, name) is not None:
+            raise InputError(f"--{name.replace('_', '-')} is for a run over HTTP; leave it or --offline out")
     own = {"seat": args.seat, "offline": args.offline, "warm_start": args.warm_start}
     scenario = scenario_from(args, tune=tuning_fields(args) | own)
     resumed = latest_run(scenario.out, "tune") if args.resume else None

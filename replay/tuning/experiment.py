@@ -91,6 +91,10 @@ class Experiment:
             market.stretches(laps=None), self.length, lap_auctions=market.auctions, held_out=self._held_out
         )
         bookmark = msgspec.convert(saved.bookmark, Bookmark) if saved else None
+        if bookmark and bookmark.log != market.log.day_totals:
+            raise InputError(
+                f"the log has changed since {folder.path} ran; start a new run, without --resume"
+            )
         if bookmark:
             traffic.resume_after(bookmark.position)
         session = Session(market, driver, folder, bookmark.score if bookmark else None)

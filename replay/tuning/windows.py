@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import date
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from bidder.tuning.windows import Played, WindowFailed
 from exchange.openrtb.money import MAX_BUDGET
 from replay.live.driver import LiveRun
 from replay.live.reconciliation import Audit
+from replay.logs.table import DayTotals
 from replay.session import Score, Session
 from replay.tuning.traffic import Cut, Traffic
 
@@ -23,6 +25,7 @@ LEAST_SEEN_SHARE = 0.9
 class Bookmark(Struct):
     position: int
     score: Score
+    log: dict[date, DayTotals]
     audits: dict[str, Audit]
 
 
@@ -71,7 +74,9 @@ class ReplayWindows:
             # The windows played must be saved even while a bidder is down.
             with suppress(BidderUnavailable):
                 self.audits = self.live.audits()
-        return Bookmark(self.traffic.position, self.session.score, self.audits)
+        return Bookmark(
+            self.traffic.position, self.session.score, self.session.market.log.day_totals, self.audits
+        )
 
     def _part_of_a_window(self, cut: Cut) -> float:
         return cut.auctions / (self.traffic.length.auctions or cut.auctions)

@@ -5,6 +5,7 @@ import pytest
 from exchange.openrtb.errors import InputError
 from replay.cli.flags import scenario_from
 from replay.cli.main import parse
+from replay.logs.sources import find_files
 from replay.run_folder import RunFolder
 from replay.scenario import EXAMPLES, daily_budget, make_scenario, read_scenario
 
@@ -117,3 +118,15 @@ def test_a_url_may_stand_beside_its_endpoint(tmp_path):
 def test_a_wrong_flag_is_named_with_its_value():
     with pytest.raises(InputError, match="--bidders is 0; expected int >= 1"):
         scenario_from(parse(["run", "logs", "--bidders", "0"]))
+
+
+def test_repeats_of_the_column_map_add_up():
+    flags = ["--columns", "time=ts", "--columns", "domain=site,price=cost"]
+    assert scenario_from(parse(["run", *flags])).columns == {"time": "ts", "domain": "site", "price": "cost"}
+
+
+def test_a_pattern_is_found_beside_a_scenario_whose_folder_has_brackets(tmp_path):
+    folder = tmp_path / "work [1]"
+    folder.mkdir()
+    (folder / "a.csv").touch()
+    assert list(find_files(scenario_of(folder, 'log = "*.csv"').log)) == [folder / "a.csv"]

@@ -142,6 +142,7 @@ def test_resume_after_kill_keeps_finished_windows(tune, log, bidlab, tmp_path):
         (["--search", "base_bid=9"], "LOW..HIGH"),
         (["--search", "ctr_coef=0..9"], "from 0 to 2"),
         (["--resume"], "holds no tuning run"),
+        (["--offline", "--faults", "drop=0.5"], "over HTTP"),
     ],
 )
 def test_wrong_flags_are_refused_before_anything_is_written(log, tmp_path, capsys, flags, remedy):
@@ -177,6 +178,16 @@ def test_exchange_bidder_and_controller_complete_three_trials_on_their_own(log, 
 def test_the_ipinyou_sample_is_too_thin_for_a_winner(tune, test_data):
     summary = tune(test_data / "ipinyou/season2", "--offline", "--trials", 2, "--no-warm-start")
     assert "too thin to pick a winner" in summary["verdict"]["text"]
+
+
+def test_a_run_is_not_resumed_on_a_changed_log(tune, log, tmp_path, capsys):
+    own = tmp_path / "log.txt"
+    own.write_bytes(log.read_bytes())
+    flags = [str(own), "--offline", "--window", "500", "--trials", "1", "--strategy", "lin"]
+    tune(*flags)
+    own.write_text(log.read_text() + "0 5 0.01\n")
+    assert main(["tune", *flags, "--resume", "--out", str(tmp_path / "out")]) == 2
+    assert "the log has changed" in capsys.readouterr().err
 
 
 def test_a_short_confirmation_is_judged_as_a_whole_window(tune, log):
