@@ -1,6 +1,6 @@
 """Sums earlier days, or a file of totals, into the History that seats start from."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -20,9 +20,11 @@ HISTORY_COLUMNS = ("time_ms", "price_micros", "clicked", "pctr")
 BOUGHT_SHARE = 0.25
 # Each hour's spend per auction is drawn toward the day's by this many auctions, so thin hours add no noise.
 USUAL_AUCTIONS = 2000
+# A day is whole if its traffic spans this share of the hours of the longest.
+WHOLE_SHARE = 0.9
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class DaySums:
     """All that History needs of one day, so that a walk through the days reads each only once."""
 
@@ -32,6 +34,11 @@ class DaySums:
     top_price_micros: int
     hourly: NDArray[np.int64]
     price_counts: NDArray[np.int64]
+
+    @property
+    def hours(self) -> int:
+        """From its first auction's hour to its last one's."""
+        return len(np.trim_zeros(self.hourly))
 
 
 class TrainingTotals(msgspec.Struct):
@@ -55,14 +62,16 @@ def sums_of(day: pl.DataFrame) -> DaySums:
     )
 
 
-def history_of(days: Iterable[DaySums], *, ctr_from_pctr: bool = False) -> History:
-    """The average CTR is clicks over impressions. The mean pCTR stands in if asked for, or with no click."""
+def history_of(days: Iterable[DaySums], *, ctr_from_pctr: bool = False, hours: int = 0) -> History:
+    """The average CTR is clicks over impressions. The mean pCTR stands in if asked for, or with no click.
+
+    `hours` is how many the coming day's traffic spans, if that is known.
+    """
     days = [day for day in days if day.hourly.any()]
     if not days:
         return History()
-    hourly = np.sum([day.hourly for day in days], axis=0)
     price_counts = np.sum([day.price_counts for day in days], axis=0)
-    rows, priced = int(hourly.sum()), int(price_counts.sum())
+    rows, priced = sum(int(day.hourly.sum()) for day in days), int(price_counts.sum())
     clicks, pctr = sum(day.clicks for day in days), sum(day.pctr for day in days)
     mean_price = sum(day.price_micros for day in days) / MICROS_PER_CPM / max(priced, 1)
     history = _history(
@@ -72,9 +81,16 @@ def history_of(days: Iterable[DaySums], *, ctr_from_pctr: bool = False) -> Histo
         max(day.top_price_micros for day in days) / MICROS_PER_CPM,
         tuple(price_counts.tolist()) if priced else (),
     )
-    # A log's first and last days are often partial, and the median is not misled by one.
-    per_day = float(np.median([day.hourly.sum() for day in days]))
-    return msgspec.structs.replace(history, auctions_per_day=per_day, hourly=tuple(hourly.tolist()))
+    if not (whole := [day.hourly for day in whole_days(days, hours)]):
+        return history
+    per_day, hourly = float(np.median(np.sum(whole, axis=1))), tuple(np.sum(whole, axis=0).tolist())
+    return msgspec.structs.replace(history, auctions_per_day=per_day, hourly=hourly)
+
+
+def whole_days(days: Sequence[DaySums], hours: int = 0) -> list[DaySums]:
+    """Where a log starts or stops within a day, the missing hours would pass for hours with no traffic."""
+    longest = max(hours, *(day.hours for day in days))
+    return [day for day in days if day.hours >= WHOLE_SHARE * longest]
 
 
 def hourly_spend(day: pl.DataFrame, pctr: NDArray[np.float64]) -> tuple[int, ...] | None:

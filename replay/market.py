@@ -33,6 +33,7 @@ from replay.past import Past
 from replay.scenario import Scenario, Seat, daily_budget
 
 AUCTION_COLUMNS = ("time_ms", "price_micros", "floor_micros", "clicked", "pctr", "true_ctr")
+FAR = 10
 
 logger = logging.getLogger(__name__)
 
@@ -93,6 +94,22 @@ class Market:
             self.notes.append(text)
             logger.info(text)
 
+    def note_bids_far_above_prices(self) -> None:
+        mean_price = 1000 * self.mean_spend * len(self.days) / self.auctions
+        for seat, plan in self.plans.items():
+            for arm in (arm for campaign in plan.campaigns for arm in campaign.arms):
+                strategy = find_strategy(arm.strategy)
+                for name, parameter in strategy.parameters.items():
+                    if (
+                        parameter.is_price
+                        and name not in arm.settings
+                        and parameter.default > FAR * mean_price
+                    ):
+                        self.note(
+                            f"{seat} has the default {name} of {parameter.default:g}, and the mean price"
+                            f" is {mean_price:.3g}. Lower it with --set, or use --strategy dual."
+                        )
+
     def _check_log(self, needs_pctr: bool) -> None:
         scenario, log = self.scenario, self.log
         if not log.has_prices:
@@ -127,6 +144,8 @@ class Market:
                     f"The model learned from {len(known)} of the replayed days, up to {known[-1]}, so it"
                     " knows their clicks and they flatter it. Replay later days, or leave out --model."
                 )
+            elif (latest := max(model.content.days, default=self.days[0])) > self.days[0]:
+                self.note(f"The model learned from days up to {latest}, which a real bidder could not have.")
 
     def _campaigns(self, seat: Seat) -> tuple[Campaign, ...]:
         return seat.campaigns or (
@@ -163,9 +182,11 @@ class Market:
             history = history.beside_model(model.avg_ctr)
         paces = any(self.daily_budgets[seat] for seat in self.plans)
         if paces and history.traffic_is_exact and self.scenario.traffic == "history":
-            self.note("With no earlier day to forecast from, seats are told how many auctions the day has.")
+            self.note(
+                "With no whole earlier day to forecast from, seats are told the day's number of auctions."
+            )
         if self._plans_by_price and history.hourly and (earlier := self._scorable_days_before(day, model)):
-            log, latest = earlier[-1]
+            log, latest = self.past.latest_whole(earlier)
             table = log.day(latest, self._columns(model))
             if log.dated and (pctr := self._pctr(table, model)) is not None:
                 return replace(history, hourly_spend=hourly_spend(table, pctr))

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from bidder.ctr.model import Model
 from bidder.history import History
 from exchange.openrtb.errors import InputError
-from replay.history import HISTORY_COLUMNS, DaySums, history_of, read_totals, sums_of
+from replay.history import HISTORY_COLUMNS, DaySums, history_of, read_totals, sums_of, whole_days
 from replay.logs.log import Log, open_log
 from replay.scenario import Scenario
 
@@ -61,7 +61,8 @@ class Past:
         # The published protocols use the one given history throughout.
         days = self.days_before(day, replayed=protocol is None)
         learned = history_of(map(self._sums_of, days), ctr_from_pctr=protocol == "optimal-rtb")
-        timed = history_of(self._sums_of((log, each)) for log, each in days if log.dated and self._log.dated)
+        dated = [self._sums_of((log, each)) for log, each in days if log.dated and self._log.dated]
+        timed = history_of(dated, hours=self._sums_of((self._log, day)).hours if dated else 0)
         hourly = timed.hourly if self._scenario.pacing == "traffic" else None
         history = replace(self._totals or learned, hourly=hourly, auctions_per_day=timed.auctions_per_day)
 
@@ -71,6 +72,10 @@ class Past:
         if traffic == "history" and history.auctions_per_day:
             return history
         return replace(history, auctions_per_day=self._log.totals(day).rows, traffic_is_exact=True)
+
+    def latest_whole(self, days: list[tuple[Log, date]]) -> tuple[Log, date]:
+        sums = list(map(self._sums_of, days))
+        return days[sums.index(whole_days(sums)[-1])]
 
     def _sums_of(self, log_day: tuple[Log, date]) -> DaySums:
         log, day = log_day

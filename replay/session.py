@@ -51,6 +51,7 @@ class Session:
         self, market: Market, driver: Driver, folder: RunFolder | None, score: Score | None = None
     ) -> None:
         """With a `score` that an earlier session stored, it goes on from there."""
+        market.note_bids_far_above_prices()
         self.market = market
         self.driver = driver
         self.plans = dict(market.plans)

@@ -12,9 +12,11 @@ from exchange.openrtb.money import MAX_CPM
 BASE_BID = "the bid for an auction of average pCTR"
 
 
-def const(
-    pctr: float, state: State, price: Annotated[float, Range(0, MAX_CPM, (5, 300), "the bid")] = 50
-) -> float:
+def _price(search: tuple[float, float], doc: str) -> Range:
+    return Range(0, MAX_CPM, search, doc, is_price=True)
+
+
+def const(pctr: float, state: State, price: Annotated[float, _price((5, 300), "the bid")] = 50) -> float:
     return price
 
 
@@ -22,7 +24,7 @@ def rand(
     pctr: float,
     state: State,
     low: Annotated[float, Range(0, MAX_CPM, None, "the lowest bid")] = 0,
-    high: Annotated[float, Range(0, MAX_CPM, (10, 300), "the highest bid")] = 100,
+    high: Annotated[float, _price((10, 300), "the highest bid")] = 100,
 ) -> float:
     return low + (high - low) * draw(state.stream, state.number)
 
@@ -40,17 +42,15 @@ def mcpc(
     return pctr * (cpc * 1000 if cpc > 0 else state.mean_price / state.base_ctr)
 
 
-def lin(
-    pctr: float, state: State, base_bid: Annotated[float, Range(0, MAX_CPM, (5, 300), BASE_BID)] = 50
-) -> float:
+def lin(pctr: float, state: State, base_bid: Annotated[float, _price((5, 300), BASE_BID)] = 50) -> float:
     return pctr * base_bid / state.base_ctr
 
 
 def ortb(
     pctr: float,
     state: State,
-    c: Annotated[float, Range(0, MAX_CPM, (5, 100), "the bid that wins half of all auctions")] = 50,
-    k: Annotated[float, Range(0, MAX_CPM, (10, 1000), "the scale of bids; a larger budget takes more")] = 150,
+    c: Annotated[float, _price((5, 100), "the bid that wins half of all auctions")] = 50,
+    k: Annotated[float, _price((10, 1000), "the scale of bids; a larger budget takes more")] = 150,
 ) -> float:
     return math.sqrt(c * pctr * k / state.base_ctr + c * c) - c
 
@@ -58,7 +58,7 @@ def ortb(
 def paced_lin(
     pctr: float,
     state: State,
-    base_bid: Annotated[float, Range(0, MAX_CPM, (20, 100), BASE_BID)] = 50,
+    base_bid: Annotated[float, _price((20, 100), BASE_BID)] = 50,
     ctr_coef: Annotated[float, Range(0, 2, (0, 1), "the weight of pCTR over the average CTR")] = 1,
     pay_to_bid_coef: Annotated[float, Range(0, 2, (0, 1), "the weight of mean bid over mean price paid")] = 0,
     pacing_coef: Annotated[float, Range(0, 2, (0, 1), "the weight of planned spend over spend so far")] = 1,

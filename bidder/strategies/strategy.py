@@ -9,6 +9,9 @@ from typing import Any, Self, get_args
 from bidder.history import History
 from exchange.openrtb.errors import InputError
 
+# The mean CPM in iPinYou's logs.
+USUAL_PRICE = 70.0
+
 BidFunction = Callable[..., float | None]
 # Takes history, the budget per auction as a CPM, and the settings.
 Tabulate = Callable[[History, float, Mapping[str, float]], Sequence[float]]
@@ -24,6 +27,8 @@ class Range:
     search: tuple[float, float] | None = None
     doc: str = ""
     whole: bool = False
+    # A CPM whose default and search range suit `USUAL_PRICE`. Searches scale them to the market.
+    is_price: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,7 @@ class Parameter:
     search: tuple[float, float] | None
     doc: str
     whole: bool
+    is_price: bool
 
 
 @dataclass(frozen=True, eq=False)

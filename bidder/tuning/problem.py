@@ -8,7 +8,7 @@ from msgspec import Struct
 from bidder.history import History
 from bidder.plan import Arm, Campaign, Plan
 from bidder.strategies.registry import find_strategy
-from bidder.strategies.strategy import Strategy
+from bidder.strategies.strategy import USUAL_PRICE, Strategy
 from bidder.tuning.settings import Limit, TuneSettings
 from exchange.openrtb.errors import InputError
 
@@ -16,10 +16,8 @@ Parameters = dict[str, float]
 Ranges = dict[str, tuple[float, float]]
 Key = tuple[tuple[str, float], ...]
 
-# The ranges below suit this market: its mean price, and its budget per auction as a CPM.
-USUAL_PRICE = 70.0
+# The ranges below suit the usual price, and this budget per auction as a CPM.
 USUAL_BUDGET_CPM = 14.0
-PRICE_PARAMETERS = ("base_bid", "price")
 WEIGHT = (0.0, 1.0)
 PACED_LIN_RANGES: dict[str, Ranges] = {
     "clicks": {"base_bid": (20, 100), "ctr_coef": WEIGHT, "pay_to_bid_coef": WEIGHT, "pacing_coef": WEIGHT},
@@ -118,11 +116,11 @@ def _default_ranges(strategy: Strategy, objective: str, history: History, budget
     budgets = min(budget_cpm, history.mean_price) / USUAL_BUDGET_CPM if budget_cpm else prices
     scale = math.sqrt(prices * budgets)
     scaled = dict(ranges)
-    for name in ranges.keys() & PRICE_PARAMETERS:
+    for name in ranges:
         parameter = strategy.parameters[name]
         low, high = (
             min(max(float(f"{end * scale:.2g}"), parameter.low), parameter.high) for end in ranges[name]
         )
-        if low < high and not parameter.whole:
+        if low < high and parameter.is_price:
             scaled[name] = low, high
     return scaled

@@ -88,6 +88,8 @@ class Comparison:
         settings: Mapping[str, float] | None = None,
         sweep: Mapping[str, Sequence[float]] | None = None,
     ) -> None:
+        if scenario.laps > 1:
+            raise InputError("a comparison plays its log once; leave out laps")
         self.contenders = _contenders(scenario, strategies, settings or {}, sweep or {})
         self.budgets = list(dict.fromkeys(budgets))
         for budget in budgets:
@@ -161,7 +163,10 @@ class Comparison:
             for settings in candidates:
                 yield settings, "history" if settings is best else "sweep"
         elif has_choice and earlier:
-            yield pick_settings(strategy, candidates[0], score, each), "history"
+            yield (
+                pick_settings(strategy, candidates[0], earlier.days[0].history.mean_price, score, each),
+                "history",
+            )
         else:
             yield candidates[0], "given" if candidates[0] else "default"
 

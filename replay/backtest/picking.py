@@ -1,12 +1,14 @@
 """Picks a strategy's settings by a plain search: a coarse grid on each parameter, then ever smaller steps."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
+from math import log2
 from typing import Any
 
 import numpy as np
 
-from bidder.strategies.strategy import Parameter, Strategy
+from bidder.strategies.strategy import USUAL_PRICE, Parameter, Strategy
 from exchange.openrtb.errors import InputError
 
 GRID_POINTS = 7
@@ -24,10 +26,14 @@ def searchable(strategy: Strategy, fixed: Mapping[str, float]) -> dict[str, Para
 
 
 def pick_settings(
-    strategy: Strategy, fixed: Mapping[str, float], score: Callable[[Settings], float], each: Mapper
+    strategy: Strategy,
+    fixed: Mapping[str, float],
+    mean_price: float,
+    score: Callable[[Settings], float],
+    each: Mapper,
 ) -> Settings:
     """The best-scoring settings found, starting from the defaults. Of equals, the one found first stays."""
-    free = searchable(strategy, fixed)
+    free = {key: _in_market(parameter, mean_price) for key, parameter in searchable(strategy, fixed).items()}
 
     @cache
     def score_of(values: tuple[float, ...]) -> float:
@@ -54,6 +60,13 @@ def pick_settings(
             if best == before:
                 break
     return {**fixed, **dict(zip(free, best, strict=True))}
+
+
+def _in_market(parameter: Parameter, mean_price: float) -> Parameter:
+    """Far above the market every bid does the same, and a search would find no slope."""
+    scale = 2.0 ** round(log2(mean_price / USUAL_PRICE)) if parameter.is_price else 1.0
+    low, high = _range_of(parameter)
+    return replace(parameter, default=parameter.default * scale, search=(low * scale, high * scale))
 
 
 def _range_of(parameter: Parameter) -> tuple[float, float]:

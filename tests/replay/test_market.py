@@ -73,3 +73,18 @@ def test_a_given_model_brings_its_average_and_owns_up_to_its_days(synthetic_log,
     assert any("learned from 1 of the replayed days" in note for note in seen.notes)
     assert not any("learned from" in note for note in unseen.notes)
     assert next(unseen.stretches()).history.avg_ctr == model.avg_ctr != History().avg_ctr
+
+
+@pytest.mark.parametrize(
+    ("first_hour", "later_hours", "is_used"), [(22, 24, False), (0, 24, True), (9, 15, True)]
+)
+def test_a_day_on_which_the_log_starts_late_does_not_shape_the_pacing(
+    tmp_path, first_hour, later_hours, is_used
+):
+    hours = [(1, hour) for hour in range(first_hour, 24)] + [
+        (2, hour) for hour in range(24 - later_hours, 24)
+    ]
+    rows = "".join(f"2024-05-0{day} {hour:02}:30,0,1,0.01\n" for day, hour in hours)
+    (tmp_path / "log.csv").write_text("time,clicked,price,pctr\n" + rows)
+    _, second = market_of(log=tmp_path / "log.csv", strategy="dual").stretches()
+    assert (second.history.hourly is not None, second.history.auctions_per_day) == (is_used, later_hours)

@@ -55,6 +55,14 @@ def test_settings_are_picked_on_history_even_when_the_scored_day_wants_others():
     assert 12 <= float(searched["settings"].removeprefix("price=")) <= 16
 
 
+def test_in_a_market_of_dollars_the_search_finds_the_prices_and_a_default_bid_is_pointed_out():
+    earlier, day = (scored(seed, 1, 100).with_columns(pl.col("price") / 50) for seed in (0, 1))
+    rows = compare(day, ["lin", "paced-lin"], "1/8", history=earlier)
+    assert rows["share_of_bound"].min() > 0.9
+    assert "default base_bid of 50" in str(backtest(day).summary["notes"])
+    assert "default base_bid" not in str(backtest(day, settings={"base_bid": 1}).summary["notes"])
+
+
 def test_arguments_override_a_scenarios_seats_as_flags_do():
     result = backtest(scored(0, 1, 40), "const", scenario="demo", settings={"price": 30}, budget=2)
     first, rival = result.summary["seats"]
