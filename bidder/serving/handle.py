@@ -50,6 +50,7 @@ class WorkerHandle:
         self._heard_at = monotonic()
         # Ends once the process has, and its last report is in the bank.
         self.finished: asyncio.Task[None]
+        self._watching: asyncio.Task[None]
 
     @classmethod
     async def start(cls, welcome: Welcome, settle: Callable[[Report], Awaitable[Statement]]) -> Self:
@@ -67,6 +68,7 @@ class WorkerHandle:
         reader, writer = await asyncio.open_connection(sock=ours)
         handle = cls(process, writer)
         handle.finished = asyncio.create_task(handle._listen(reader, settle))
+        handle._watching = asyncio.create_task(handle._watch(welcome.settings.hung_seconds))
         handle.send(welcome)
         return handle
 
@@ -92,8 +94,8 @@ class WorkerHandle:
         if reply.refusal is not None:
             raise InputError(reply.refusal)
 
-    async def watch(self, hung_seconds: int) -> None:
-        """Returns once the worker has ended, and ends one that has stopped answering."""
+    async def _watch(self, hung_seconds: int) -> None:
+        """Kills a worker that has stopped answering."""
         # Counted in turns and not by the clock, so that a pause of this process is not held against it.
         silent_turns, heard_at = 0, self._heard_at
         while not self.finished.done():
@@ -105,7 +107,6 @@ class WorkerHandle:
             elif silent_turns == 1:
                 # A worker that waits for the bank has nothing to report.
                 self.send(Probe(flush=False))
-        self.finished.result()
 
     def kill(self) -> None:
         with suppress(ProcessLookupError):

@@ -164,7 +164,7 @@ class Supervisor:
         started = 0.0
         while True:
             worker = self.workers[position]
-            await worker.watch(self.settings.hung_seconds)
+            await asyncio.shield(worker.finished)
             log.warning("Worker %d ended with status %s. Restarting it.", position, worker.process.returncode)
             await asyncio.sleep(started + RESTART_SECONDS - monotonic())
             started = monotonic()
