@@ -57,6 +57,7 @@ class CampaignArms:
         self.runners: list[ArmRunner] = []
         # A runner takes the auctions whose draw is below its bound and not below the one before.
         self.bounds: list[float] = []
+        self._zone: ZoneInfo | None = None
         self._day_ms = (0, 0)
         self._period: Period | None = None
         self._latest_ms = 0
@@ -69,7 +70,10 @@ class CampaignArms:
 
         Raises InputError, and changes nothing, if the campaign is wrong.
         """
-        self._zone, self.pricers = _zone_of(campaign), prepare_arms(campaign, history)
+        zone, self.pricers = _zone_of(campaign), prepare_arms(campaign, history)
+        if zone != self._zone:
+            # The day is worked out again, as a worker that started now would.
+            self._zone, self._day_ms = zone, (0, 0)
         self._campaign, self._history = campaign, history
         # The runners stand until this time.
         self.until_ms = -(2**63)

@@ -25,8 +25,15 @@ _MAX_REMEMBERED_SIZES = 1024
 
 class LiveCampaign:
     def __init__(
-        self, campaign: Campaign, plan: Plan, stream: int, ledger: Ledger, on_new_period: Callable[[], None]
+        self,
+        campaign: Campaign,
+        plan: Plan,
+        stream: int,
+        ledger: Ledger,
+        part: tuple[int, int],
+        on_new_period: Callable[[], None],
     ) -> None:
+        """`part` is which of how many equal parts of a window's budget this worker draws on."""
         self.name = campaign.name
         self.arms = CampaignArms(campaign, plan.history, stream)
         self.books: dict[ArmRunner, Book] = {}
@@ -34,6 +41,7 @@ class LiveCampaign:
         self.purses: tuple[Purse, ...] = (Purse(self.name, -1, 0),)
         self.utc_offset_ms = 0
         self._ledger = ledger
+        self._part, self._parts = part
         self._on_new_period = on_new_period
         self._period_topic = ""
         # The other workers' part of each topic, as far as the arms have taken it in.
@@ -69,6 +77,7 @@ class LiveCampaign:
         for runner in arms.runners:
             account = Account(arms.day, self.name, runner.name, self._version, arms.window)
             self.books[runner] = self._ledger.book(Book(account, topic, stakes.get(runner) or Stake(runner)))
+            self.books[runner].window_purses = self.purses[1:]
         if topic != self._period_topic:
             self._period_topic = topic
             self._on_new_period()
@@ -171,13 +180,13 @@ class LiveCampaign:
     def _window_purses(self, topic: str) -> list[Purse]:
         """A window leases its money like a day, so that its budget too holds over workers and crashes."""
         limited = self.arms.window and self.arms.budget_nanos != UNLIMITED_NANOS
-        purses = [self._ledger.purse(self.name, topic)] if limited else []
+        purses = [self._ledger.purse(self.name, f"{topic}/{self._part}")] if limited else []
         for purse in self.purses[1:]:
             if purse not in purses:
                 purse.put_away()
         for purse in purses:
             purse.in_use = True
-            purse.set_budget(self.arms.budget_nanos)
+            purse.set_budget(self.arms.budget_nanos // self._parts)
         return purses
 
     def _charge_the_rest_of_the_day(self) -> None:

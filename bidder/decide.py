@@ -1,5 +1,7 @@
 """One auction, from the request's bytes to the response's."""
 
+from operator import itemgetter
+
 from msgspec import MsgspecError
 
 from bidder import answers, eligibility
@@ -14,6 +16,8 @@ from exchange.openrtb.money import NO_BID
 from exchange.openrtb.request import Banner, BidRequest, Imp, decode_request
 
 MAX_IMPRESSIONS = 32
+# Looking a member up on its enum is slow for the bid path.
+_LEASE = NoBid.lease
 
 # A campaign's price in micros, with the pCTR behind it, its book, its eligible creatives and its terms.
 Offer = tuple[int, float, LiveCampaign, Book, tuple[int, ...], list[Terms] | None]
@@ -66,33 +70,35 @@ def _read(body: bytes) -> BidRequest:
 def _bid_on(
     seat: Seat, request: BidRequest, imp: Imp, number: int, currency: str, origin: bytes, bids: list[bytes]
 ) -> NoBid | None:
-    """Adds the bid of the campaign that offers most for this impression, or says why there is none."""
+    """Adds the bid of the campaign that offers most and has the money at hand, or says why there is none."""
     banner = imp.banner
     if banner is None:
         return NoBid.no_banner
-    best: Offer | None = None
+    offers: list[Offer] = []
     reason = None
     for campaign in seat.campaigns:
         offer = _offer(seat, campaign, request, imp, banner, number)
-        if not isinstance(offer, tuple):
+        if isinstance(offer, tuple):
+            offers.append(offer)
+        else:
             reason = reason or offer
-        elif best is None or offer[0] > best[0]:
-            best = offer
-    if best is None:
-        return reason
+    if len(offers) > 1:
+        offers.sort(key=itemgetter(0), reverse=True)
 
-    most, pctr, campaign, book, creatives, terms = best
-    creative = creatives[0] if len(creatives) == 1 else campaign.choose_creative(number, creatives)
-    for price, deal in ((most, None),) if terms is None else eligibility.prices_on(terms, most, request):
-        for purse in campaign.purses:
-            if price > purse.free_nanos and not seat.cover(campaign.purses, price):
-                return NoBid.lease
-        writer = seat.writers.get((book, creative, currency)) or seat.open_batch(
-            campaign, book, creative, currency
-        )
-        hold = seat.ledger.reserve(writer.batch, price)
-        bids.append(writer.write(hold, price, pctr, imp, deal, origin))
-    return None
+    for most, pctr, campaign, book, creatives, terms in offers:
+        creative = creatives[0] if len(creatives) == 1 else campaign.choose_creative(number, creatives)
+        reason = _LEASE
+        for price, deal in ((most, None),) if terms is None else eligibility.prices_on(terms, most, request):
+            if seat.covers(campaign.purses, price):
+                writer = seat.writers.get((book, creative, currency)) or seat.open_batch(
+                    campaign, book, creative, currency
+                )
+                hold = seat.ledger.reserve(writer.batch, price)
+                bids.append(writer.write(hold, price, pctr, imp, deal, origin))
+                reason = None
+        if reason is None:
+            break
+    return reason
 
 
 def _offer(

@@ -27,6 +27,12 @@ def check_plan(plan: Plan) -> None:
 
 
 def decode_plan(data: object, source: str) -> Plan:
+    """A budget of no limit may be written "none", since TOML has no null."""
+    match data:
+        case {"campaigns": list(campaigns)}:
+            for campaign in campaigns:
+                if isinstance(campaign, dict) and campaign.get("budget") == "none":
+                    campaign["budget"] = None
     try:
         return msgspec.convert(data, Plan)
     except msgspec.ValidationError as error:
@@ -34,17 +40,12 @@ def decode_plan(data: object, source: str) -> Plan:
 
 
 def read_plan(path: str) -> Plan:
-    """From a JSON file, or else from TOML, where a budget of no limit is written "none"."""
+    """From a JSON file, or else from TOML."""
     try:
         data = Path(path).read_text(encoding="utf-8-sig")
         fields = msgspec.json.decode(data) if path.lower().endswith(".json") else msgspec.toml.decode(data)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not a plan in TOML or JSON: {error}") from None
-    match fields:
-        case {"campaigns": list(campaigns)}:
-            for campaign in campaigns:
-                if isinstance(campaign, dict) and campaign.get("budget") == "none":
-                    campaign["budget"] = None
     return decode_plan(fields, path)
 
 

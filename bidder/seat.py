@@ -63,6 +63,7 @@ class Seat:
         self.auctions = 0
         self.no_bids = dict.fromkeys(NoBid, 0)
         self.window_parts = settings.workers if settings.dealt_evenly else 1
+        self._part = (enrolment.position if settings.dealt_evenly else 0, self.window_parts)
         self._settings = settings
         self._bank = bank
         self._wall_ns = wall_ns
@@ -79,7 +80,9 @@ class Seat:
         for campaign in plan.campaigns:
             if live := earlier.pop(campaign.name, None):
                 live.replan(campaign, plan)
-            self.campaigns.append(live or LiveCampaign(campaign, plan, stream, self.ledger, self._catch_up))
+            self.campaigns.append(
+                live or LiveCampaign(campaign, plan, stream, self.ledger, self._part, self._catch_up)
+            )
         for live in earlier.values():
             live.retire()
         self.plan, self.model = plan, model
@@ -123,12 +126,12 @@ class Seat:
         self.writers[book, position, currency] = writer
         return writer
 
-    def cover(self, purses: tuple[Purse, ...], price_micros: int) -> bool:
-        """A lease is short of this price. Whether none is any more."""
+    def covers(self, purses: tuple[Purse, ...], price_micros: int) -> bool:
+        """Whether the leases have this much free. If not, more is asked for."""
         for purse in purses:
-            purse.need(price_micros)
-        self._catch_up()
-        return all(price_micros <= purse.free_nanos for purse in purses)
+            if price_micros > purse.free_nanos:
+                return self._refill(purses, price_micros)
+        return True
 
     def tick(self, now_s: float) -> None:
         """Call it about once a second, with a monotonic clock."""
@@ -156,6 +159,12 @@ class Seat:
         for campaign in self.campaigns:
             campaign.absorb(statement.others)
 
+    def _refill(self, purses: tuple[Purse, ...], price_micros: int) -> bool:
+        for purse in purses:
+            purse.need(price_micros)
+        self._catch_up()
+        return all(price_micros <= purse.free_nanos for purse in purses)
+
     def _warn_of_a_second_replay(self) -> None:
         if not self._warned:
             self._warned = True
@@ -165,7 +174,8 @@ class Seat:
             )
 
     def _lease_of(self, purse: Purse) -> int:
-        fair = purse.budget_nanos // self._workers
+        is_own = self.window_parts > 1 and not purse.is_day
+        fair = purse.budget_nanos // (1 if is_own else self._workers)
         lease = int(fair * self._settings.lease_share)
         return lease if self.follows_log else max(lease, min(fair, _LEAST_LEASE_NANOS))
 

@@ -229,7 +229,9 @@ def overridden(fields: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str,
     """A file's fields under those given as flags or arguments, which count for its named seats too."""
     merged, given = deepcopy(dict(fields)), dict(given)
     for seat in merged.get("seat", ()):
-        if "budget" in given and "campaigns" not in seat:
+        if "budget" in given and "campaigns" in seat:
+            raise InputError(f"seat {seat['name']!r} has campaigns; set their budgets in the scenario")
+        if "budget" in given:
             seat["budget"] = given["budget"]
         if "workers" in given:
             seat.pop("workers", None)
@@ -238,6 +240,13 @@ def overridden(fields: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str,
     tuned = merged.get("tune", {}).get("seat")
     # With named seats, a strategy and settings are for the first or the tuned one. Its rivals keep theirs.
     chosen = next((seat for seat in seats if tuned in (None, seat["name"])), merged)
+    if (
+        merged.get("seat")
+        and chosen is merged
+        and not tuned
+        and (given.get("strategy") or given.get("settings"))
+    ):
+        raise InputError("every seat has campaigns or a URL; set strategies in the scenario")
     strategy = given.pop("strategy", None)
     if strategy not in (None, chosen.get("strategy", merged.get("strategy", "paced-lin"))):
         chosen.update(strategy=strategy, settings={})

@@ -91,7 +91,7 @@ class Bank:
 
     def enrol(self, position: int, now_s: float) -> Enrolment:
         """Start a new incarnation of this host's worker. Whatever the last one had leased is written off."""
-        enrolment = self.store.transact(partial(self._enrol, f"{self._node_name}/{position}", now_s))
+        enrolment = self.store.transact(partial(self._enrol, position, now_s))
         self.last_enrolled = enrolment.incarnation
         return enrolment
 
@@ -124,13 +124,14 @@ class Bank:
         documents.put("roster", roster)
         return roster, documents.get(self._node_name, Node) or Node()
 
-    def _enrol(self, slot: str, now_s: float, documents: Documents) -> Enrolment:
+    def _enrol(self, position: int, now_s: float, documents: Documents) -> Enrolment:
+        slot = f"{self._node_name}/{position}"
         roster = self.roster(documents)
         for other, member in list(roster.members.items()):
             if now_s - member.seen_s > _FORGOTTEN_SECONDS and other != slot:
                 del roster.members[other]
-                for position in range(RECEIPTS_KEPT):
-                    documents.delete(_name("receipts", other, position))
+                for number in range(RECEIPTS_KEPT):
+                    documents.delete(_name("receipts", other, number))
         written = roster.members[slot].receipts_written if slot in roster.members else 0
         roster.last_incarnation += 1
         roster.members[slot] = _Member(roster.last_incarnation, now_s, receipts_written=written)
@@ -141,7 +142,7 @@ class Bank:
         events = b"".join(receipts.events for receipts in kept)
         # Each slot signs with its own key, so a notice that reaches the wrong worker cannot be booked there.
         key = hmac.digest(roster.signing_key, slot.encode(), "sha256")
-        return Enrolment(roster.last_incarnation, key, Receipts(since, events))
+        return Enrolment(roster.last_incarnation, position, key, Receipts(since, events))
 
     def _settle(self, report: Report, now_s: float, documents: Documents) -> tuple[Statement, Node, int]:
         roster = self.roster(documents)

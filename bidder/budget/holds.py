@@ -42,6 +42,8 @@ class Book:
     # Where the other workers read it, to pace together.
     topic: str | None = None
     stake: Stake = field(default_factory=Stake)
+    # The window's, if it has one, which a late win is charged to.
+    window_purses: tuple[Purse, ...] = ()
     tally: Tally = field(default_factory=Tally)
     reported: Tally = field(default_factory=Tally)
 

@@ -106,7 +106,7 @@ class Ledger:
         else:
             book, purse = self._books.get(account), self.purse(account.campaign, account.day)
         book = book or self._strays.setdefault(account, Book(account))
-        return Batch(label, book, (purse,), self._creative_tally(label), is_live=False)
+        return Batch(label, book, (purse, *book.window_purses), self._creative_tally(label), is_live=False)
 
     def reserve(self, batch: Batch, price_micros: int) -> int:
         """The bid's number. The caller has seen that each purse has this much free."""
@@ -162,7 +162,8 @@ class Ledger:
                 if heard & DISPUTED:
                     batch.disputed_nanos -= bid_micros
             elif heard & DISPUTED and not heard & LOST:
-                batch.purses[0].thaw(bid_micros)
+                for purse in batch.purses:
+                    purse.thaw(bid_micros)
         elif (outcome := self._inherit(number, 2 * number)) is not Outcome.INHERITED:
             return outcome
         self._events.append(2 * number)

@@ -115,6 +115,8 @@ class Enrolment(Struct):
     """What a worker starts with."""
 
     incarnation: int
+    # Among its host's workers.
+    position: int
     signing_key: bytes
     # Those of its predecessors, complete from `since` on.
     receipts: Receipts

@@ -112,7 +112,7 @@ class Admin:
         try:
             body = msgspec.json.decode(await request.read())
             if isinstance(body, dict) and "plan" in body:
-                change = msgspec.convert(body, Change)
+                change = msgspec.convert(body | {"plan": decode_plan(body["plan"], "the plan")}, Change)
             else:
                 change = Change(decode_plan(body, "the plan"))
         except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:

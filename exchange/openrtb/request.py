@@ -3,6 +3,8 @@
 Live exchanges quote numbers, send booleans for flags and null for absent values, so decoding takes those.
 """
 
+import re
+
 import msgspec
 from msgspec import Struct
 
@@ -131,11 +133,12 @@ def decode_request(body: bytes | str) -> BidRequest:
     try:
         return _decode(body)
     except msgspec.ValidationError as error:
-        if ".ext" not in str(error):
+        place = str(error).rpartition(" - at `$")[2]
+        if not (found := re.match(r"(?:\.imp\[(\d+)\])?\.ext", place)):
             raise
     # An `ext` is the exchange's own, and another exchange may use our names for other things.
     fields = msgspec.json.decode(body)
-    for holder in (fields, *(fields["imp"] if isinstance(fields.get("imp"), list) else ())):
+    for holder in fields["imp"] if found[1] and isinstance(fields["imp"], list) else [fields]:
         if isinstance(holder, dict):
             holder.pop("ext", None)
-    return _decode(msgspec.json.encode(fields))
+    return decode_request(msgspec.json.encode(fields))

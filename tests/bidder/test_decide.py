@@ -141,6 +141,12 @@ def test_another_exchanges_ext_is_passed_over(ext):
     assert odd["price"] == plain["price"]
 
 
+def test_an_odd_ext_of_an_impression_leaves_the_logs_clock():
+    worker = OneWorker(clock="log")
+    assert worker.bid(request({"ext": {"pctr": "n/a"}}, ext={"log_ms": 5}))
+    assert worker.seat.now_ms == 5
+
+
 def test_the_pctr_in_a_request_prices_the_bid():
     worker = OneWorker(plan_of(Campaign(budget=None, arms=(Arm(strategy="lin"),))))
     low, high = (worker.bid(request({"ext": {"pctr": pctr}}))["price"] for pctr in (0.0008, 0.0016))

@@ -177,3 +177,31 @@ def test_a_successor_does_not_spend_a_windows_unreported_wins_again():
     unreported = dying.win_all()
     assert unreported > 0
     assert unreported + OneWorker(plan, bank=dying.bank).win_all() == 20
+
+
+def test_a_late_win_counts_against_its_window():
+    window = Window(name="trial", start_ms=NOON_MS, end_ms=NOON_MS + 600_000, budget=0.2)
+    worker = OneWorker(plan_of(constant(window=window)), hold_seconds=1)
+    bid = worker.bid()
+    worker.pass_time(5)
+    worker.notify(win_url(bid, 100))
+    renamed = Arm(name="other", strategy="const", settings={"price": 100})
+    worker.adopt(plan_of(Campaign(budget=None, arms=(renamed,), window=window)))
+    assert worker.win_all() == 1
+
+
+def test_a_campaign_with_an_empty_lease_leaves_the_bid_to_the_next():
+    worker = OneWorker(
+        plan_of(constant(100, budget=10, name="small"), constant(50, budget=10_000, name="big"))
+    )
+    worker.cut_off = True
+    assert [worker.bid()["cid"] for _ in range(10)] == ["small"] * 8 + ["big"] * 2
+
+
+def test_a_new_time_zone_puts_a_worker_on_the_day_that_its_successor_would_start_on():
+    worker = OneWorker(plan_of(constant(budget=0.5)))
+    assert worker.win_all() == 5
+    worker.adopt(plan_of(constant(budget=0.5, timezone="Europe/Berlin")))
+    assert worker.win_all() == 0
+    worker.adopt(plan_of(constant(budget=0.5, timezone="Pacific/Kiritimati")))
+    assert worker.win_all() == 5

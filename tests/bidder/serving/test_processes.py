@@ -89,6 +89,13 @@ def test_a_push_returns_once_every_worker_bids_with_it(pair):
     assert run(pair.admin.push(replace(plan, version=version + 10))) == version + 10
 
 
+def test_a_pushed_budget_may_be_none():
+    with seat() as bidder:
+        for body in ({"campaigns": [{"budget": "none"}]}, {"plan": {"campaigns": [{"budget": "none"}]}}):
+            assert fetch(f"{bidder.admin_url}/plan", body, "PUT", bidder.token)[0] == 200
+        assert run(bidder.admin.plan()).campaigns[0].budget is None
+
+
 def arms(**arm):
     return {"campaigns": [{"arms": [arm]}]}
 
@@ -170,7 +177,7 @@ def test_a_killed_worker_is_replaced_and_its_notices_reach_its_successor(pair):
 
 
 def test_a_hung_worker_is_replaced():
-    with seat(hung_seconds=2) as bidder:
+    with seat(hung_seconds=5) as bidder:
         (worker,) = run(bidder.admin.status()).worker_pids
         os.kill(worker, signal.SIGSTOP)
         assert bid_at(bidder.bid_url)["price"] == 100
