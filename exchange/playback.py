@@ -79,6 +79,8 @@ class Playback:
         try:
             await finish_or_raise(self._done)
         finally:
+            # Sales refer back to us, and the collector does not see them.
+            self._by_deadline.clear()
             for seat in self._seats:
                 seat.notices.on_quiet = None
         seats = len(self._seats)

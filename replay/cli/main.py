@@ -84,8 +84,9 @@ def program() -> int:
     """`main`, with the settings that belong to a whole process."""
     # Importing numba, polars and Ax makes millions of objects that stay, and collecting among them is slow.
     gc.set_threshold(100_000)
-    # polars' allocator keeps freed memory in each arena for a while, and by default has four to a core.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", f"narenas:{os.cpu_count() or 1}")
+    # polars' allocator keeps freed memory in each arena, and by default has four to a core. What it then
+    # gives back lazily ("muzzy" pages) still counts as ours.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", f"narenas:{os.cpu_count() or 1},muzzy_decay_ms:0")
     # Ending as on Ctrl-C stops child processes and removes temporary files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

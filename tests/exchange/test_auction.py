@@ -1,4 +1,5 @@
 import asyncio
+import gc
 from collections import Counter
 from contextlib import AsyncExitStack
 
@@ -291,3 +292,15 @@ async def test_slow_notices_slow_the_replay_and_none_is_lost(monkeypatch):
     exchange, _ = await play({"a": bidder}, map(lot, range(70)), endpoint={"connections": 2})
     assert len(bidder.got("burl")) == exchange.books["a"].notices["delivered"]["burl"] == 70
     assert exchange.books["a"].notices["retried"]["burl"] == 0
+
+
+@on_our_loop
+async def test_a_days_playback_is_freed_once_it_is_over():
+    def playbacks():
+        gc.collect()
+        return sum(type(each) is playback.Playback for each in gc.get_objects())
+
+    before = playbacks()
+    await play({"a": Bidder()}, map(lot, range(5)))
+    await asyncio.sleep(5 * playback.TICK_SECONDS)
+    assert playbacks() <= before
