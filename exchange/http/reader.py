@@ -50,7 +50,7 @@ class Reader:
         self.awaits_continue = False
         self.unfinished_bytes = 0
         self.url = self._host = self._length = self._encoding = b""
-        self._limits = limits
+        self._most_head_bytes, self._most_body_bytes = limits.head_bytes, limits.body_bytes
         self._parser = HttpRequestParser(self)
         self._pieces: list[bytes] = []
         self._head_bytes = self._body_bytes = 0
@@ -72,7 +72,7 @@ class Reader:
                 )
         # llhttp keeps quiet about a header until it ends, so an endless one shows only in the bytes read.
         # Chunks of one byte take six on the wire.
-        if self.unfinished_bytes and self.unfinished_bytes > self._limits.head_bytes + 6 * self._body_bytes:
+        if self.unfinished_bytes and self.unfinished_bytes > self._most_head_bytes + 6 * self._body_bytes:
             self.refused = self.refused or self._head_too_large()
 
     def decompress(self, request: Request) -> None:
@@ -81,7 +81,7 @@ class Reader:
             raise Refused(415, "the only content-encoding is gzip")
         if request.encoding == b"gzip" and request.body:
             try:
-                request.body = gunzip(request.body, self._limits.body_bytes)
+                request.body = gunzip(request.body, self._most_body_bytes)
             except BodyTooLarge:
                 raise self._body_too_large() from None
             except zlib.error as error:
@@ -103,7 +103,7 @@ class Reader:
                 self._host = value
             elif name == b"content-length":
                 self._length = value
-                if len(value) > _PLAIN_LENGTH_DIGITS and int(value.strip()[-20:]) > self._limits.body_bytes:
+                if len(value) > _PLAIN_LENGTH_DIGITS and int(value.strip()[-20:]) > self._most_body_bytes:
                     raise self._body_too_large()
             elif name == b"content-encoding":
                 self._encoding = value.strip().lower()
@@ -115,12 +115,12 @@ class Reader:
     def on_body(self, piece: bytes) -> None:
         self._pieces.append(piece)
         self._body_bytes += len(piece)
-        if self._body_bytes > self._limits.body_bytes:
+        if self._body_bytes > self._most_body_bytes:
             raise self._body_too_large()
 
     def on_message_complete(self) -> None:
         parser = self._parser
-        if self._head_bytes + len(self.url) > self._limits.head_bytes:
+        if self._head_bytes + len(self.url) > self._most_head_bytes:
             raise self._head_too_large()
         if parser.should_upgrade():
             return
@@ -148,7 +148,7 @@ class Reader:
         return head + rest
 
     def _body_too_large(self) -> Refused:
-        return Refused(413, f"the body is over {self._limits.body_bytes} bytes")
+        return Refused(413, f"the body is over {self._most_body_bytes} bytes")
 
     def _head_too_large(self) -> Refused:
-        return Refused(431, f"the URL and headers are over {self._limits.head_bytes} bytes")
+        return Refused(431, f"the URL and headers are over {self._most_head_bytes} bytes")

@@ -20,6 +20,7 @@ NO_CONTENT = b"HTTP/1.1 204 No Content\r\n\r\n"
 _TICK_SECONDS = 0.02
 # A turn of the loop that is long without this many requests was a pause of the process, not overload.
 _BUSY_REQUESTS = 256
+_REQUESTS_PER_LOOK = 16
 # A batch ends early at this many bytes read, which is about a millisecond of work.
 _BATCH_BYTES = 48 * 1024
 # A read this long is a batch by itself, and its sender is waiting to use the answers.
@@ -53,6 +54,7 @@ class Server:
         self.refusals = dict.fromkeys((400, 408, 413, 415, 431, 500, 503), 0)
         self.ticked_at = monotonic()
         self.requests_since_tick = 0
+        self.is_shedding = False
         self._swept_at = self.ticked_at
         self._reads: list[tuple[Connection, bytes]] = []
         self._read_bytes = 0
@@ -94,15 +96,16 @@ class Server:
         for connection in list(self.connections):
             connection.transport.close()
 
-    def is_shedding(self) -> bool:
+    def look_at_clock(self) -> None:
         """Under a flood the loop may not get to its timers for seconds. Shedding all that time would serve
         nobody, so spells of serving and of shedding take turns.
         """
-        return (monotonic() - self.ticked_at) // self.limits.spell_seconds % 2 == 1
+        spells = (monotonic() - self.ticked_at) // self.limits.spell_seconds
+        self.is_shedding = self.requests_since_tick > _BUSY_REQUESTS and spells % 2 == 1
 
     def _tick(self) -> None:
         self.ticked_at = now = monotonic()
-        self.requests_since_tick = 0
+        self.requests_since_tick, self.is_shedding = 0, False
         self._timer = self._loop.call_later(_TICK_SECONDS, self._tick)
         if now - self._swept_at > self.limits.request_seconds / 10:
             self._swept_at = now
@@ -164,8 +167,9 @@ class Connection(asyncio.Protocol):
                 if request.encoding:
                     reader.decompress(request)
                 server.requests_since_tick += 1
-                overloaded = server.requests_since_tick > _BUSY_REQUESTS and server.is_shedding()
-                response = server.service.respond(request, overloaded)
+                if not server.requests_since_tick % _REQUESTS_PER_LOOK:
+                    server.look_at_clock()
+                response = server.service.respond(request, server.is_shedding)
                 # The requests are kept until the last is answered, and an unpacked body may be large.
                 request.body = b""
                 if request.connection:

@@ -45,7 +45,7 @@ def http(worker, *pieces):
     server = SimpleNamespace(
         service=worker.service, limits=Limits(), refusals=refusals, connections=set(), requests_since_tick=0
     )
-    server.is_shedding = lambda: False
+    server.is_shedding, server.look_at_clock = False, lambda: None
     connection = Connection(server)
     connection.connection_made(SimpleNamespace(write=written.append, write_eof=lambda: None, is_closing=bool))
     for piece in pieces:
