@@ -18,8 +18,8 @@ from bidder.plan import Campaign, Plan
 from bidder.settings import BidderSettings
 from exchange.openrtb.money import MAX_BUDGET
 
-ROUNDS = 3
-SECONDS = 4
+ROUNDS = 9
+SECONDS = 2
 
 
 @contextmanager

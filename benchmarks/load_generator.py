@@ -183,7 +183,10 @@ def _load(folder: Path, url: str, *flags: object) -> dict[str, Any]:
 
 
 def _at_half(top: float, folder: Path, url: str, *flags: object) -> dict[str, Any]:
-    return _load(folder, url, *flags, "--rate", top / 2, "--duration", SECONDS, "--warmup", 0.5)
+    """The middle of three runs by p99, since one pause of a shared machine decides a short run's."""
+    schedule = ("--rate", top / 2, "--duration", SECONDS, "--warmup", 0.5)
+    runs = [_load(folder, url, *flags, *schedule) for _ in range(3)]
+    return sorted(runs, key=lambda summary: summary["latency_ms"]["p99"])[1]
 
 
 def _flat_out_rate(folder: Path, url: str) -> float:
