@@ -8,6 +8,7 @@ import gzip
 import logging
 from bisect import bisect_left
 from collections.abc import Sequence
+from math import inf
 
 from exchange import books
 from exchange.books import LATENCY_BOUNDS_SECONDS, Books
@@ -43,7 +44,7 @@ class Route:
             else Pool(origin, timeout_seconds=timeout_seconds, connections=endpoint.connections)
         )
         self.missing_since: float | None = None
-        self.probe_at = 0.0
+        self.probe_at = self.probed_at = 0.0
 
 
 class Seat:
@@ -122,13 +123,16 @@ class Seat:
     def route_past_bench(self, number: int, now: float) -> Route | None:
         for route in self.benched:
             if now >= route.probe_at:
-                route.probe_at = now + PROBE_SECONDS
+                # A probe holds its auction open, so the next waits until this one has failed.
+                route.probe_at, route.probed_at = inf, now
                 return route
         return self.live[number % len(self.live)] if self.live else None
 
     def missed(self, route: Route, status: int, asked_at: float, now: float) -> None:
         if route.missing_since is None:
             route.missing_since = asked_at
+        if asked_at >= route.probed_at:
+            route.probe_at = now + PROBE_SECONDS
         hopeless = status == Failure.UNREACHABLE or now - route.missing_since > BENCH_AFTER_SECONDS
         if hopeless and route in self.live:
             self.live.remove(route)

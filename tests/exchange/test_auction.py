@@ -219,6 +219,7 @@ async def test_a_seat_that_misses_every_deadline_is_left_behind(broken, monkeypa
     monkeypatch.setattr(auction, "GRACE_SECONDS", 0.5)
     exchange, played = await play({"broken": broken(), "good": Bidder()}, map(lot, range(400)), tmax_ms=400)
     assert exchange.books["broken"].answers["skipped"] > 250
+    assert exchange.books["broken"].answers["late"] < 25
     assert sum(exchange.books["broken"].answers.values()) == 400
     assert (played.winners == 1).sum() > 350
 
