@@ -33,7 +33,8 @@ from replay.past import Past
 from replay.scenario import Scenario, Seat, daily_budget
 
 AUCTION_COLUMNS = ("time_ms", "price_micros", "floor_micros", "clicked", "pctr", "true_ctr")
-FAR = 10
+# A default bid of this many mean prices was meant for another market.
+OUTSIZED_BID = 10
 
 logger = logging.getLogger(__name__)
 
@@ -103,7 +104,7 @@ class Market:
                     if (
                         parameter.is_price
                         and name not in arm.settings
-                        and parameter.default > FAR * mean_price
+                        and parameter.default > OUTSIZED_BID * mean_price
                     ):
                         self.note(
                             f"{seat} has the default {name} of {parameter.default:g}, and the mean price"

@@ -236,22 +236,24 @@ def overridden(fields: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str,
         if "workers" in given:
             seat.pop("workers", None)
 
-    seats = [seat for seat in merged.get("seat", ()) if not {"url", "endpoint", "campaigns"} & seat.keys()]
-    tuned = merged.get("tune", {}).get("seat")
-    # With named seats, a strategy and settings are for the first or the tuned one. Its rivals keep theirs.
-    chosen = next((seat for seat in seats if tuned in (None, seat["name"])), merged)
-    if (
-        merged.get("seat")
-        and chosen is merged
-        and not tuned
-        and (given.get("strategy") or given.get("settings"))
-    ):
-        raise InputError("every seat has campaigns or a URL; set strategies in the scenario")
+    chosen = _strategy_holder(merged) if given.get("strategy") or given.get("settings") else merged
     strategy = given.pop("strategy", None)
     if strategy not in (None, chosen.get("strategy", merged.get("strategy", "paced-lin"))):
         chosen.update(strategy=strategy, settings={})
     chosen["settings"] = chosen.get("settings", {}) | given.pop("settings", {})
     return merged | given
+
+
+def _strategy_holder(fields: dict[str, Any]) -> dict[str, Any]:
+    """A strategy and settings are for the first or the tuned seat, if seats are named. Rivals keep theirs."""
+    tuned = fields.get("tune", {}).get("seat")
+    seats: list[dict[str, Any]] = fields.get("seat", [])
+    for seat in seats:
+        if tuned in (None, seat["name"]) and not {"url", "endpoint", "campaigns"} & seat.keys():
+            return seat
+    if seats and not tuned:
+        raise InputError("every seat has campaigns or a URL; set strategies in the scenario")
+    return fields
 
 
 def make_scenario(fields: Mapping[str, Any], source: str = "") -> Scenario:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from bidder.bandits.policies import scores
+from bidder.bandits.policies import METHODS, UCB_WEIGHT, score
 from bidder.plan import Campaign
 
 # An update holds up the event loop, so a campaign with many creatives gets fewer rows.
@@ -19,7 +19,7 @@ _GOLDEN_RATIO_32 = 0x9E3779B1
 
 class CreativeChooser:
     def __init__(self, campaign: Campaign, stream: int) -> None:
-        self._policy = campaign.creative_policy
+        self._method = METHODS[campaign.creative_policy]
         self._ids = [creative.id for creative in campaign.creatives]
         self._weights = np.array([creative.weight for creative in campaign.creatives])
         self._stream = stream
@@ -50,9 +50,7 @@ class CreativeChooser:
         wins = np.maximum(wins, clicks)
         rng = np.random.default_rng([self._stream, int(wins.sum()), int(clicks.sum())])
         shape = (self._rows, len(self._ids))
-        self._scores = scores(
-            self._policy, np.broadcast_to(wins, shape), np.broadcast_to(clicks, shape), self._weights, rng
-        )
+        self._scores = score(self._method, wins, clicks, self._weights, wins.sum(), UCB_WEIGHT, rng, shape)
         self._choices.clear()
 
     def _choices_among(self, eligible: tuple[int, ...]) -> list[int]:

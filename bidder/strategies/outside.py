@@ -53,6 +53,12 @@ def from_function(name: str, function: Any) -> Strategy:
     return Strategy(name, plain, None if plain is function else function, parameters, needs_pctr)
 
 
+def let_import_neighbours(file: Path) -> None:
+    """They come last, so that none hides an installed package."""
+    if (folder := str(file.resolve().parent)) not in sys.path:
+        sys.path.append(folder)
+
+
 def fault_of(strategy: Strategy, outcome: object) -> str:
     """One line on a bid that raised `outcome`, or returned it."""
     if isinstance(outcome, Exception):
@@ -66,9 +72,7 @@ def _from_source(name: str, path: Path, source: bytes, function: str) -> Strateg
     module = ModuleType(f"bidlab_strategy_{crc32(bytes(path)):08x}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
-    if str(path.parent) not in sys.path:
-        # It may import its neighbours. They come last, so that none hides an installed package.
-        sys.path.append(str(path.parent))
+    let_import_neighbours(path)
     _loaded(name, lambda: exec(compile(source, path, "exec"), vars(module)), str(path))
     if not hasattr(module, function):
         raise InputError(f"{path} has no function {function!r}; check the name after the colon")

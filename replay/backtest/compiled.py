@@ -1,18 +1,13 @@
 """Hands the loop, the kernel and the strategies to numba.
 
-The loop reaches strategies through C function pointers, so one compiled loop serves any mix of them. numba's
-cache notices edits only in the file of the cached function, so the cached name here carries a digest of every
-source that goes into the machine code. That also gives each variant its own cache files, which processes that
-start together would otherwise race for. Users' strategies are not cached, as they may depend on anything.
+The loop reaches strategies through C function pointers, so one compiled loop serves any mix of them.
+Users' strategies are not cached, as they may depend on anything.
 """
 
-import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import fields
 from functools import cache
-from hashlib import sha256
 from math import nan
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -20,7 +15,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
-from numba.extending import intrinsic, overload, register_jitable
+from numba.extending import intrinsic, overload
 from numba.np.unsafe.ndarray import to_fixed_tuple
 from numpy.typing import NDArray
 
@@ -34,10 +29,11 @@ from exchange import clearing
 from exchange.openrtb import clock, draws, money
 from exchange.openrtb.errors import InputError
 from replay.backtest import loop
+from replay.jit import make_jitable, named_for_cache
 
-# numba may compile any function of these modules, and takes constants from those too.
+# numba may compile any function of the kernel's modules, and takes constants from the other sources.
 KERNEL_MODULES = (pacing, kernel, formulas, dual, rlb, arms, clearing, draws, loop)
-CONSTANT_MODULES = (state, history, clock, money)
+SOURCES = (*KERNEL_MODULES, state, history, clock, money)
 
 
 def _dtype_of(example: Any) -> np.dtype[np.void]:
@@ -114,7 +110,7 @@ def _loop() -> Any:
     def play(log: Any, first_number: int, players: Any, rules: Any, terms: Any) -> int:
         return loop.play_auctions(log, first_number, players, rules, terms)
 
-    return numba.njit(signature, cache=True, nogil=True, _nrt=False)(_named_for_cache(play, "loop"))
+    return numba.njit(signature, cache=True, nogil=True, _nrt=False)(named_for_cache(play, "loop", SOURCES))
 
 
 @cache
@@ -133,7 +129,7 @@ def _bid_function(strategy: Strategy) -> Any:
         return -1.0 if cpm is None else cpm + 0.0
 
     if strategy in BUILT_IN.values():
-        return numba.cfunc(BID_SIGNATURE, cache=True)(_named_for_cache(bid, strategy.name))
+        return numba.cfunc(BID_SIGNATURE, cache=True)(named_for_cache(bid, strategy.name, SOURCES))
     try:
         return numba.cfunc(BID_SIGNATURE)(bid)
     except (NumbaError, UnsupportedBytecodeError) as error:
@@ -142,17 +138,6 @@ def _bid_function(strategy: Strategy) -> Any:
             f"numba cannot compile strategy {strategy.name}: {reason.strip()}; "
             "without its decorator it runs as plain Python"
         ) from error
-
-
-def _named_for_cache(function: Callable[..., Any], name: str) -> Callable[..., Any]:
-    function.__qualname__ = f"{name.replace('-', '_')}_{_source_digest()}"
-    return function
-
-
-@cache
-def _source_digest() -> str:
-    files = [__file__, *map(inspect.getfile, KERNEL_MODULES + CONSTANT_MODULES)]
-    return sha256(b"".join(Path(file).read_bytes() for file in files)).hexdigest()[:16]
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -179,7 +164,4 @@ def _ask(strategy, pctr, state):  # type: ignore[no-untyped-def]
     )
 
 
-for _module in KERNEL_MODULES:
-    for _, _function in inspect.getmembers(_module, inspect.isfunction):
-        if _function.__module__ == _module.__name__ and _function is not loop.ask:
-            register_jitable(_function)
+make_jitable(KERNEL_MODULES, but=[loop.ask])

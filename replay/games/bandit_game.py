@@ -2,14 +2,16 @@
 
 import logging
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from bidder.bandits.policies import Floats, chance_of_best, scores
+from bidder.bandits.policies import METHODS, Floats, chance_of_best
 from bidder.plan import CreativePolicy
 from exchange.openrtb.draws import stream_of
+from replay.games.bandit_loop import pull_arms
 from replay.games.results import checkpoints, mean_with_interval
 from replay.games.settings import BanditSettings
 
@@ -62,32 +64,21 @@ def arm_names(count: int) -> list[str]:
 def play(settings: BanditSettings, policy: CreativePolicy) -> Course:
     seeds = settings.seeds_of(policy)
     rng = np.random.default_rng(stream_of(settings.seed, policy))
-    first = np.array(settings.ctr)
+    first = np.array(settings.ctr, float)
     drift = (np.array(settings.drift_to or settings.ctr) - first) / max(settings.pulls - 1, 1)
     tallies = np.zeros((3, seeds, len(first)))
-    pulls, clicks, regret = tallies
-    weights = np.ones_like(pulls)
+    weights = np.ones_like(tallies[0])
     batches = _GpBatches(settings) if policy == "gp" else None
-    rows = np.arange(seeds)
+    batch_starts = range(0, settings.pulls if batches else 1, settings.batch)
     marks, snapshots = checkpoints(settings.pulls), []
-    for start, stop in zip([0, *marks], marks, strict=False):
-        for pull in range(start, stop):
-            if batches and pull % settings.batch == 0:
-                weights = batches.next_weights(pull, clicks.sum(axis=1))
-            arms = scores(policy, pulls, clicks, weights, rng, settings.ucb_weight).argmax(axis=1)
-            ctr = first + drift * pull
-            chosen = ctr[arms]
-            pulls[rows, arms] += 1
-            clicks[rows, arms] += rng.random(seeds) < draw_ctr(chosen, settings.spread, rng)
-            regret[rows, arms] += ctr.max() - chosen
-        snapshots.append(tallies.copy())
+    for start, stop in pairwise(sorted({*batch_starts, *marks})):
+        if batches and start in batch_starts:
+            weights = batches.next_weights(start, tallies[1].sum(axis=1))
+        world = first, drift, float(settings.spread)
+        pull_arms(METHODS[policy], tallies, weights, *world, float(settings.ucb_weight), start, stop, rng)
+        if stop in marks:
+            snapshots.append(tallies.copy())
     return Course(policy, marks, *np.stack(snapshots, axis=1))
-
-
-def draw_ctr(mean: Floats, spread: float, rng: np.random.Generator) -> Floats:
-    """Normal, clipped equally on both sides. Clipping only at 0 would turn a CTR of 0.05% into 0.4%."""
-    room = np.minimum(mean, 1 - mean)
-    return mean + np.minimum(np.maximum(rng.normal(0, spread, len(mean)), -room), room)
 
 
 class _GpBatches:

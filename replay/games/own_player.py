@@ -2,7 +2,6 @@
 
 import random
 import runpy
-import sys
 import traceback
 from collections.abc import Callable
 from numbers import Real
@@ -11,6 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from bidder.strategies.outside import let_import_neighbours
 from exchange.openrtb.errors import InputError
 from exchange.openrtb.money import MAX_CPM
 
@@ -18,8 +18,7 @@ from exchange.openrtb.money import MAX_CPM
 def load_class(file: str, name: str) -> type:
     if not Path(file).is_file():
         raise InputError(f"--player: there is no file {file}; pass FILE.py:CLASS")
-    # It may import its neighbours. They come last, so that none hides an installed package.
-    sys.path.append(str(Path(file).resolve().parent))
+    let_import_neighbours(Path(file))
     found = _guarded(file, lambda: runpy.run_path(file)).get(name)
     if not isinstance(found, type):
         raise InputError(f"{file} has no class {name}; pass FILE.py:CLASS")

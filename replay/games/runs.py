@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
-from replay.games import bandit_game
 from replay.games.arena import LocalTable, Table, play_game
 from replay.games.roster import Entry, entries_of
 from replay.games.settings import ArenaSettings, BanditSettings
@@ -54,6 +53,9 @@ def _table(entries: Sequence[Entry], settings: ArenaSettings) -> Iterator[Table]
 def run_bandits(
     settings: BanditSettings, out: str | None, progress: Progress
 ) -> tuple[RunFolder, dict[str, Any]]:
+    # Only this game needs numba.
+    from replay.games import bandit_game
+
     folder = RunFolder.create(out, "bandits", settings)
     started = time.perf_counter()
     players: list[dict[str, Any]] = []

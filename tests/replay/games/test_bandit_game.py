@@ -2,7 +2,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from replay.games.bandit_game import draw_ctr, play
+from replay.games.bandit_game import play
+from replay.games.bandit_loop import draw_ctr
 from replay.games.results import mean_with_interval
 from replay.games.settings import BanditSettings
 
@@ -31,7 +32,8 @@ def test_regret_follows_the_best_arm_of_the_moment():
 
 @pytest.mark.parametrize(("ctr", "deviation"), [(0.2, 0.01), (0.0005, 0.0005)])
 def test_the_spread_leaves_the_mean_alone(ctr, deviation):
-    drawn = draw_ctr(np.full(100_000, ctr), 0.01, np.random.default_rng(0))
+    rng = np.random.default_rng(0)
+    drawn = np.array([draw_ctr.py_func(ctr, 0.01, rng) for _ in range(100_000)])
     assert drawn.mean() == pytest.approx(ctr, rel=0.01)
     assert drawn.std() == pytest.approx(deviation, rel=0.03)
 
