@@ -1,8 +1,8 @@
 """A campaign's arms through time. The live bidder and the backtest both keep their strategies here.
 
 Arms pace over a period: the open window if there is one, and otherwise the day in the campaign's time zone.
-Each has its share of the period's traffic and budget. While a plan's window is not open, its first arm has
-all of both. Time only moves forward: a request from before the period counts as its first instant.
+Each has its share of the period's traffic and budget. Time only moves forward: a request from before the
+period counts as its first instant.
 """
 
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ from exchange.openrtb.draws import draw, stream_of
 from exchange.openrtb.errors import InputError
 from exchange.openrtb.money import UNLIMITED_NANOS, to_nanos
 
-__all__ = ["ArmRunner", "CampaignArms", "Delta", "prepare_arms"]
+__all__ = ["ArmRunner", "CampaignArms", "Delta"]
 
 EPOCH = date(1970, 1, 1)
 # Sizes a strategy's table when there is no forecast: a day of iPinYou's advertiser 1458.
@@ -70,7 +70,15 @@ class CampaignArms:
 
         Raises InputError, and changes nothing, if the campaign is wrong.
         """
-        zone, self.pricers = _zone_of(campaign), prepare_arms(campaign, history)
+        zone, window = _zone_of(campaign), campaign.window
+        if window and window.arms:
+            own = _prepare(campaign, campaign.arms, None, history)
+            in_window = _prepare(campaign, window.arms, window, history)
+        else:
+            own = in_window = _prepare(campaign, campaign.arms, window, history)
+        self._own_pricers, self._window_pricers = own, in_window
+        # Of the arms that bid, or that will at the next auction.
+        self.pricers = in_window
         if zone != self._zone:
             # The day is worked out again, as a worker that started now would.
             self._zone, self._day_ms = zone, (0, 0)
@@ -100,13 +108,12 @@ class CampaignArms:
         window, arms = self._campaign.window, self._campaign.arms
         self.until_ms = self._day_ms[1]
         if window is not None and window.start_ms <= now_ms < window.end_ms:
-            self.until_ms = min(self.until_ms, window.end_ms)
-            self._open(_window_period(self._campaign, window, self._history), arms)
+            self.until_ms, self.pricers = min(self.until_ms, window.end_ms), self._window_pricers
+            self._open(_window_period(self._campaign, window, self._history), window.arms or arms)
             return
-        if window is not None:
-            arms = arms[:1]
-            if now_ms < window.start_ms:
-                self.until_ms = min(self.until_ms, window.start_ms)
+        if window is not None and now_ms < window.start_ms:
+            self.until_ms = min(self.until_ms, window.start_ms)
+        self.pricers = self._own_pricers
         self._open(_day_period(self._campaign, self._history, *self._day_ms), arms)
 
     def _start_day(self, now_ms: int) -> None:
@@ -181,9 +188,10 @@ def pick(bounds: Sequence[float], first: int, stream: int, number: int) -> int:
     return first
 
 
-def prepare_arms(campaign: Campaign, history: History) -> dict[str, Pricer]:
-    """Checks a campaign's arms, and does their slow work: loading files and working out tables."""
-    window = campaign.window
+def _prepare(
+    campaign: Campaign, arms: Sequence[Arm], window: Window | None, history: History
+) -> dict[str, Pricer]:
+    """Checks arms, and does their slow work: loading files and working out tables."""
     if window is not None and window.end_ms <= window.start_ms:
         raise InputError(
             f"window {window.name!r} ends at {window.end_ms}; end it after its start, {window.start_ms}"
@@ -195,7 +203,7 @@ def prepare_arms(campaign: Campaign, history: History) -> dict[str, Pricer]:
         cpm_per_auction = 1000 * budget / (history.auctions_per_day or USUAL_AUCTIONS_PER_DAY)
 
     pricers = {}
-    for arm in campaign.arms:
+    for arm in arms:
         if arm.name in pricers:
             raise InputError(f"campaign {campaign.name!r} has two arms named {arm.name!r}; rename one")
         strategy = find_strategy(arm.strategy)

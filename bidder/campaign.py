@@ -13,6 +13,7 @@ from bidder.budget.purse import Purse
 from bidder.budget.reports import Account, Tally, Topics, sum_by_name
 from bidder.plan import Campaign, Plan, Targeting
 from bidder.status import ArmView, CampaignView
+from bidder.targeting import Aim
 from exchange.openrtb.clock import DAY_MS
 from exchange.openrtb.money import UNLIMITED_NANOS, to_money, to_nanos
 from exchange.openrtb.request import Banner, BidRequest, Imp
@@ -52,7 +53,7 @@ class LiveCampaign:
     def replan(self, campaign: Campaign, plan: Plan) -> None:
         self.arms.replan(campaign, plan.history)
         self.settings, self._version = campaign, plan.version
-        self.targeting = None if campaign.targeting == Targeting() else campaign.targeting
+        self.aim = None if campaign.targeting == Targeting() else Aim(campaign.targeting)
         self._zone = ZoneInfo(campaign.timezone)
         is_sized = any(creative.width for creative in campaign.creatives)
         self._fitting_any_size = None if is_sized else tuple(range(len(campaign.creatives)))

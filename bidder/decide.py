@@ -108,9 +108,7 @@ def _offer(
     if now_ms >= arms.until_ms:
         campaign.roll(now_ms)
     local_ms = now_ms + campaign.utc_offset_ms
-    if campaign.targeting is not None and (
-        miss := eligibility.miss_of(campaign.targeting, request, local_ms)
-    ):
+    if campaign.aim is not None and (miss := campaign.aim.miss(request, local_ms)):
         return miss
     creatives = campaign.creatives_for(request, imp, banner)
     floor = eligibility.floor_of(imp, seat.rates) if imp.bidfloor else 0

@@ -1,22 +1,17 @@
-"""What a request allows: which sites, creatives, currencies and deals."""
+"""What a request allows: which creatives, currencies and deals."""
 
-import re
 from collections.abc import Iterable, Mapping
 from math import ceil
 from typing import NamedTuple
 
-from bidder.no_bids import NoBid
-from bidder.plan import Campaign, Creative, Targeting
+from bidder.plan import Campaign, Creative
 from bidder.strategies.kernel import shade
-from exchange.openrtb.clock import HOUR_MS
 from exchange.openrtb.codes import FIRST_PRICE
 from exchange.openrtb.money import MAX_CPM, MICROS_PER_CPM
 from exchange.openrtb.request import Banner, BidRequest, Deal, Imp, Pmp
 
 # Above any bid, for a floor that is too high or in a currency that we have no rate for.
 OUT_OF_REACH = 2 * MAX_CPM * MICROS_PER_CPM
-# Exchanges often send a URL where a domain belongs.
-_BEFORE_AND_AFTER_HOST = re.compile(r"^(\w+:)?//|[:/?#].*")
 
 
 class Terms(NamedTuple):
@@ -65,23 +60,6 @@ def prices_on(terms: list[Terms], most_micros: int, request: BidRequest) -> list
         for floor, deal in terms
         if floor <= most_micros
     ]
-
-
-def miss_of(targeting: Targeting, request: BidRequest, local_ms: int) -> NoBid | None:
-    """Why a campaign may not bid on this request, if it may not."""
-    site, app = request.site, request.app
-    place = (site.domain or site.page) if site else app and (app.bundle or app.domain)
-    domain = _BEFORE_AND_AFTER_HOST.sub("", str(place or ""))
-    if targeting.blocked_domains and _within(domain, targeting.blocked_domains):
-        return NoBid.blocked_site
-    region = request.device and request.device.geo and request.device.geo.region
-    missed = (
-        (targeting.domains and not _within(domain, targeting.domains))
-        or (targeting.regions and str(region) not in targeting.regions)
-        or (targeting.exchanges and str(request.ext and request.ext.ad_exchange) not in targeting.exchanges)
-        or (targeting.hours and local_ms // HOUR_MS % 24 not in targeting.hours)
-    )
-    return NoBid.targeting if missed else None
 
 
 def fits(creative: Creative, banner: Banner) -> bool:

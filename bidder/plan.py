@@ -14,6 +14,9 @@ Currency = Annotated[str, Meta(pattern=r"^[A-Z]{3}\Z")]
 LATEST_MS = 221_845_392_000_000
 Instant = Annotated[int, Meta(ge=0, le=LATEST_MS)]
 Small = Annotated[int, Meta(gt=0, le=100_000)]
+MAX_ARMS = 64
+# JSON numbers are exact up to twice this, which leaves later plans room.
+MAX_GIVEN_VERSION = 2**52
 CreativePolicy = Literal["thompson", "ucb1", "ab", "gp"]
 
 
@@ -33,8 +36,8 @@ class Arm(_Part, frozen=True, kw_only=True):
 class Window(_Part, frozen=True, kw_only=True):
     """A trial period that arms pace over instead of the day. The day's budget still holds.
 
-    With `auctions`, pacing follows that count rather than the clock. From `end_ms` on, the first arm takes
-    all traffic and paces over the day again, so a dead controller leaves a working bidder.
+    With `auctions`, pacing follows that count rather than the clock. Its `arms`, if any, stand in for the
+    campaign's until `end_ms`, so a dead controller leaves the bidder as it found it.
     """
 
     name: Name
@@ -42,6 +45,7 @@ class Window(_Part, frozen=True, kw_only=True):
     end_ms: Instant
     budget: Money | None = None
     auctions: Annotated[int, Meta(gt=0, le=10**15)] | None = None
+    arms: Annotated[tuple[Arm, ...], Meta(max_length=MAX_ARMS)] = ()
 
 
 class Creative(_Part, frozen=True, kw_only=True):
@@ -79,15 +83,19 @@ class Campaign(_Part, frozen=True, kw_only=True):
     # Money per day. None is no limit.
     budget: Money | None = 6020.0
     timezone: str = "UTC"
-    arms: Annotated[tuple[Arm, ...], Meta(min_length=1, max_length=64)] = (Arm(),)
+    arms: Annotated[tuple[Arm, ...], Meta(min_length=1, max_length=MAX_ARMS)] = (Arm(),)
     window: Window | None = None
     targeting: Targeting = Targeting()
     creatives: Annotated[tuple[Creative, ...], Meta(min_length=1, max_length=256)] = (Creative(),)
     creative_policy: CreativePolicy = "thompson"
 
+    @property
+    def all_arms(self) -> tuple[Arm, ...]:
+        return self.arms + (self.window.arms if self.window else ())
+
 
 class Plan(_Part, frozen=True, kw_only=True):
-    version: Annotated[int, Meta(ge=0, lt=2**31)] = 0
+    version: Annotated[int, Meta(ge=0, le=2 * MAX_GIVEN_VERSION)] = 0
     campaigns: Annotated[tuple[Campaign, ...], Meta(min_length=1, max_length=256)] = (Campaign(),)
     history: History = History()
     # Budgets, bids and the books are in `currency`. A rate is what one unit of another is worth in it.

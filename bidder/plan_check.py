@@ -8,6 +8,7 @@ import msgspec
 from bidder.arms import CampaignArms
 from bidder.plan import Plan
 from bidder.strategies.registry import names_a_file
+from bidder.targeting import check_domain
 from exchange.openrtb.errors import InputError
 
 
@@ -23,6 +24,8 @@ def check_plan(plan: Plan) -> None:
                 raise InputError(
                     f"creative {creative.id!r} has only one of width and height; give both or none"
                 )
+        for entry in campaign.targeting.domains | campaign.targeting.blocked_domains:
+            check_domain(entry)
         CampaignArms(campaign, plan.history, stream=0)
 
 
@@ -50,7 +53,7 @@ def read_plan(path: str) -> Plan:
 
 
 def strategy_files(plan: Plan) -> set[str]:
-    names = (arm.strategy for campaign in plan.campaigns for arm in campaign.arms)
+    names = (arm.strategy for campaign in plan.campaigns for arm in campaign.all_arms)
     return set(filter(names_a_file, names))
 
 

@@ -45,6 +45,8 @@ class BidderSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
     seed: Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] = 0
     # None takes the plan in the bank, or else the default one.
     plan: Plan | None = None
+    # The flags that `plan` was made from, if it was. With none, only its history is meant.
+    plan_flags: dict[str, object] | None = None
     model: str | None = None
     # Strategy files that later plans may name, besides those in `plan`.
     strategy_files: tuple[str, ...] = ()

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
+from urllib.parse import urlsplit
 
 import redis
 from redis.backoff import NoBackoff
@@ -20,6 +21,8 @@ class RedisStore:
     def __init__(self, url: str, seat: str) -> None:
         self._key = f"bidlab:{seat}"
         try:
+            if "@" in "".join(urlsplit(url)[2:]) and not url.startswith("unix:"):
+                raise ValueError("a part of the password would pass for the host")
             self._redis: Any = redis.Redis.from_url(
                 url,
                 password=os.environ.get(PASSWORD_VARIABLE),
@@ -32,7 +35,9 @@ class RedisStore:
             raise BankError(str(error)) from error
         except (ValueError, TypeError):
             # The library's message can quote a password.
-            raise BankError("its URL is malformed; write it like redis://HOST:6379/0") from None
+            raise BankError(
+                f"its URL is malformed; write it like redis://HOST:6379/0, and set {PASSWORD_VARIABLE}"
+            ) from None
         # Hosted services often withhold CONFIG.
         with suppress(redis.RedisError):
             config = self._redis.config_get("append*")

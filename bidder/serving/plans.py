@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from bidder.budget.bank import Bank
 from bidder.budget.stores import Documents
 from bidder.history import History
-from bidder.plan import Plan
+from bidder.plan import MAX_GIVEN_VERSION, Plan
+from bidder.settings import BidderSettings
 from exchange.openrtb.errors import InputError
 
 
@@ -34,29 +35,36 @@ def fetch(bank: Bank, known: Edition | None = None) -> tuple[Edition, bytes | No
     return bank.store.transact(read)
 
 
-def revise(
-    current: Edition, plan: Plan | None, model: bytes | None, starting: bool
-) -> tuple[Edition, bytes | None]:
-    """The edition with this plan and model, where None keeps one, and the model if it is a new one."""
+def revise(current: Edition, plan: Plan | None, model: bytes | None) -> Edition:
+    """The edition with this plan and model, where None keeps one. A plan with no history keeps that too."""
     edition = current
     if plan is not None:
-        # A history folder grows by the day, which must not undo changes made since the same flags were given.
-        orders = msgspec.json.encode(replace(plan, history=History()), order="deterministic")
-        digest = sha256(orders).digest()
-        if starting and digest == current.given_plan_digest:
-            plan = current.plan if plan.history == History() else replace(current.plan, history=plan.history)
-        edition = replace(edition, plan=_numbered(plan, current))
-        if starting:
-            edition = replace(edition, given_plan_digest=digest)
+        history = current.plan.history if plan.history == History() else plan.history
+        edition = replace(edition, plan=_numbered(replace(plan, history=history), current))
     if model is not None:
-        digest = sha256(model).digest()
-        if not (starting and digest == current.given_model_digest):
-            edition = replace(edition, model_digest=digest)
-        if starting:
-            edition = replace(edition, given_model_digest=digest)
-    if edition != current or not current.revision:
-        edition = replace(edition, revision=current.revision + 1)
-    return edition, None if edition.model_digest == current.model_digest else model
+        edition = replace(edition, model_digest=sha256(model).digest())
+    return _after(current, edition)
+
+
+def revise_at_start(current: Edition, settings: BidderSettings, model: bytes | None) -> Edition:
+    """What was also given at the last start does not undo the changes that were made since."""
+    plan, plan_digest, model_digest = settings.plan, current.given_plan_digest, current.given_model_digest
+    if plan is not None:
+        # A history folder grows by the day, so it takes no part in this.
+        orders = replace(plan, history=History()) if settings.plan_flags is None else settings.plan_flags
+        if orders:
+            plan_digest = sha256(msgspec.json.encode(orders, order="deterministic")).digest()
+        if plan_digest == current.given_plan_digest:
+            plan = replace(current.plan, history=plan.history)
+    if model is not None:
+        model_digest = sha256(model).digest()
+    edition = revise(current, plan, None if model_digest == current.given_model_digest else model)
+    return _after(current, replace(edition, given_plan_digest=plan_digest, given_model_digest=model_digest))
+
+
+def _after(current: Edition, edition: Edition) -> Edition:
+    is_new = edition != current or not current.revision
+    return replace(edition, revision=current.revision + is_new)
 
 
 def _numbered(plan: Plan, current: Edition) -> Plan:
@@ -64,6 +72,8 @@ def _numbered(plan: Plan, current: Edition) -> Plan:
     last = current.plan
     if current.revision and plan.currency != last.currency:
         raise InputError(f"the books are in {last.currency}; use a new bank for {plan.currency}")
+    if plan.version > max(last.version, MAX_GIVEN_VERSION):
+        raise InputError(f"the plan's version is {plan.version}; give one up to {MAX_GIVEN_VERSION}, or none")
     if plan.version > last.version or not current.revision:
         return plan
     return last if replace(plan, version=last.version) == last else replace(plan, version=last.version + 1)

@@ -22,6 +22,9 @@ from bidder.serving import ports
 from bidder.serving.supervisor import Supervisor
 from bidder.settings import Addresses, BidderSettings, Launch
 from exchange.openrtb.errors import InputError
+from exchange.openrtb.money import to_money
+
+log = logging.getLogger(__name__)
 
 
 async def serve(
@@ -30,8 +33,11 @@ async def serve(
     announce: Callable[[Addresses], None],
     lifeline: int | None = None,
     listener_fds: Sequence[int] = (),
-) -> None:
-    """Runs until SIGTERM or SIGINT, which drain, or until the descriptor `lifeline` closes."""
+) -> bool:
+    """Runs until SIGTERM or SIGINT, which drain, or until the descriptor `lifeline` closes.
+
+    Returns whether the books are all in the bank.
+    """
     loop = asyncio.get_running_loop()
     # Its result is how long to drain.
     stopped: asyncio.Future[float] = loop.create_future()
@@ -47,6 +53,9 @@ async def serve(
     if lifeline is not None:
         loop.add_reader(lifeline, stop, 0.0)
 
+    # Taken before the bank is touched, so that a start that fails leaves the plan there alone.
+    placeholder = ports.bind(settings.host, settings.admin_port)
+    placeholder.listen()
     supervisor = Supervisor(settings, [socket.socket(fileno=each) for each in listener_fds])
     try:
         await supervisor.spawn_workers()
@@ -59,15 +68,24 @@ async def serve(
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if not starting.done():
             starting.cancel()
-            return
+            return True
         starting.result()
+        placeholder.close()
         async with serve_pages(
             Admin(supervisor, token).app, settings.host, settings.admin_port
         ) as admin_port:
             announce(_addresses(supervisor, admin_port))
             await supervisor.drain(await stopped)
     finally:
+        placeholder.close()
         await supervisor.close()
+    if supervisor.bank_trouble and (lost := supervisor.unbanked).wins + lost.clicks:
+        log.error(
+            f"Stopped while cut off from the bank, so its books lack {lost.wins:,} wins, {lost.clicks:,}"
+            f" clicks and a spend of {to_money(lost.spend_nanos):,.3f}. Their leases count as spent."
+        )
+        return False
+    return True
 
 
 def _addresses(supervisor: Supervisor, admin_port: int) -> Addresses:

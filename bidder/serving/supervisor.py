@@ -19,7 +19,7 @@ from urllib.parse import quote
 from msgspec.structs import replace
 
 from bidder.budget.bank import Bank
-from bidder.budget.reports import Report, Statement
+from bidder.budget.reports import Report, Statement, Tally
 from bidder.budget.stores import BankError, open_store
 from bidder.plan import Plan
 from bidder.plan_check import check_files, strategy_files
@@ -79,7 +79,7 @@ class Supervisor:
         stored = self.edition
         try:
             with _opening_bank():
-                await self._change(self.settings.plan, _read_model(self.settings.model), starting=True)
+                await self._change(None, _read_model(self.settings.model), starting=True)
         except WorkerGone:
             raise InputError("the workers died while starting; see the lines above") from None
         # A run gives its seats new accounts, so spend in one of those is from before a crash.
@@ -90,7 +90,8 @@ class Supervisor:
         if stored.revision and stored.plan.campaigns == self.edition.plan.campaigns:
             log.info("Going on with the bank's plan (%s). A new --bank starts afresh.", plans.gist(stored))
         elif stored.revision:
-            log.warning("The flags replace the bank's plan, which was: %s.", plans.gist(stored))
+            now, before = plans.gist(self.edition), plans.gist(stored)
+            log.warning("The flags replace the bank's plan (%s) with theirs (%s).", before, now)
         self._tasks = [asyncio.create_task(self._keep(position)) for position in self.workers]
         self._tasks.append(asyncio.create_task(self._follow_bank()))
 
@@ -105,6 +106,12 @@ class Supervisor:
         for worker in self.workers.values():
             worker.kill()
             await worker.process.wait()
+
+    @property
+    def unbanked(self) -> Tally:
+        """What this host's workers have booked and the bank has not."""
+        booked = sum((worker.vitals.total for worker in self.workers.values()), self.past_total)
+        return booked - self.bank.node.total
 
     async def close(self) -> None:
         # After a failed start, this gives the first leases back.
@@ -135,7 +142,11 @@ class Supervisor:
         """Every worker checks the change before any takes it, so a bad one alters nothing."""
         while True:
             current, newer_model = await self._at_bank(lambda: plans.fetch(self.bank, self.edition))
-            edition, new_model = plans.revise(current, plan, model, starting)
+            if starting:
+                edition = plans.revise_at_start(current, self.settings, model)
+            else:
+                edition = plans.revise(current, plan, model)
+            new_model = None if edition.model_digest == current.model_digest else model
             check_files(edition.plan, self._files)
             known = newer_model or (self._model if starting else None)
             load = known if new_model is None else new_model

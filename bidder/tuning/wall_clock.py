@@ -1,7 +1,7 @@
 """Windows on bidders that are serving, by their own clock. Traffic does not wait while Ax thinks.
 
-Between windows the campaign has its own arms. If the controller dies, the open window runs out and the
-bidder goes on with its first arm, the control.
+A trial's arms are in its window, and the campaign's own stay the operator's. If the controller dies, the open
+window runs out and those bid again.
 """
 
 import logging
@@ -57,10 +57,10 @@ class WallClockWindows:
             # A bidder that was down when the last window ended still has it.
             self.close()
             start = self._await_traffic()
-            self._follow_operator()
-            window = self._window(f"{name}-{self._run}", start)
+            self.follow_operator()
+            window = replace(self._window(f"{name}-{self._run}", start), arms=tuple(arms))
             try:
-                self._set(tuple(arms), window)
+                self._change(window=window)
                 end_ms = self._watch(window, start)
             finally:
                 self.close()
@@ -70,14 +70,18 @@ class WallClockWindows:
             raise WindowFailed(str(error)) from error
         return Played(window.name, window.start_ms, end_ms, totals, size=1.0 if self._window_budget else None)
 
-    def bookmark(self) -> tuple[Arm, ...]:
-        return self.campaign.arms
+    def bookmark(self) -> None:
+        """Real traffic has no place to go back to."""
 
     def adopt(self, arms: tuple[Arm, ...]) -> None:
-        self._set(arms, None)
+        self._change(arms=arms)
 
-    def _follow_operator(self) -> None:
-        """The arms to come back to, and the budget, are whatever the bidder has between windows."""
+    def take_over(self) -> None:
+        """Ends a window that a killed controller left."""
+        self._change(window=None)
+
+    def follow_operator(self) -> None:
+        """Takes in changes to the campaign's own arms and budget."""
         current, *others = (tuned_campaign(plan, self.campaign.name) for plan in self._replicas.plans())
         if current.window:
             raise WindowFailed(f"another controller has window {current.window.name!r} open")
@@ -87,17 +91,16 @@ class WallClockWindows:
 
     def close(self) -> None:
         """Ends our window wherever it is still open."""
-        arms = self.campaign.arms
         self._replicas.change_plans(
-            lambda plan: self._with(plan, arms, None) if self._is_open(plan) else plan
+            lambda plan: self._with(plan, window=None) if self._is_open(plan) else plan
         )
 
-    def _set(self, arms: tuple[Arm, ...], window: Window | None) -> None:
-        self._replicas.change_plans(lambda plan: self._with(plan, arms, window))
+    def _change(self, **fields: object) -> None:
+        self._replicas.change_plans(lambda plan: self._with(plan, **fields))
 
-    def _with(self, plan: Plan, arms: tuple[Arm, ...], window: Window | None) -> Plan:
+    def _with(self, plan: Plan, **fields: object) -> Plan:
         old = tuned_campaign(plan, self.campaign.name)
-        new = replace(old, arms=arms, window=window)
+        new = replace(old, **fields)
         return replace(plan, campaigns=tuple(new if each is old else each for each in plan.campaigns))
 
     def _is_open(self, plan: Plan) -> bool:
@@ -142,7 +145,8 @@ class WallClockWindows:
                 raise WindowFailed("a bidder's worker was restarted in it")
             if reading.versions != versions:
                 versions = reading.versions
-                if not all(map(self._is_open, self._replicas.plans())):
+                plans = self._replicas.plans()
+                if not all(window in (each.window for each in plan.campaigns) for plan in plans):
                     raise WindowFailed("someone else replaced its plan")
             full = window.auctions and reading.auctions - opened.auctions >= self._length.auctions
             if full or reading.now_ms >= window.end_ms:

@@ -78,8 +78,15 @@ def run(args: Namespace) -> int:
         api = "the admin API" if token else f"no admin API, since {TOKEN_VARIABLE} is not set"
         log.info("%s has /metrics, /healthz and %s.", addresses.admin_url, api)
 
-    asyncio.run(serve(replace(settings, plan=_plan(args), bank=args.bank or None), token, announce))
-    return 0
+    settings = replace(settings, plan=_plan(args), bank=args.bank or None)
+    if not args.plan:
+        settings = replace(settings, plan_flags=_plan_flags(args))
+    return 0 if asyncio.run(serve(settings, token, announce)) else 1
+
+
+def _plan_flags(args: Namespace) -> dict[str, object]:
+    given = {flag: getattr(args, flag) for flag in _PLAN_FLAGS if getattr(args, flag) is not None}
+    return given | ({"set": dict(args.set)} if args.set else {})
 
 
 def _plan(args: Namespace) -> Plan | None:
@@ -90,7 +97,7 @@ def _plan(args: Namespace) -> Plan | None:
     from bidder.plan_check import decode_plan, read_plan
     from replay.standalone import budget_from, history_from
 
-    flags = [flag for flag in _PLAN_FLAGS if getattr(args, flag) is not None]
+    flags = list(_plan_flags(args))
     if args.plan and flags:
         raise InputError(f"--plan and --{flags[0]} both say what to bid; put it all in the file")
     if not (args.plan or flags or args.history):

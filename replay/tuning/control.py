@@ -21,6 +21,7 @@ from bidder.tuning.replicas import Replicas
 from bidder.tuning.settings import Length, TuneSettings
 from bidder.tuning.state import State
 from bidder.tuning.wall_clock import WallClockWindows
+from bidder.tuning.windows import WindowFailed
 from exchange.http.address import public_url, split_url
 from exchange.openrtb.errors import InputError
 from replay.cli.closing import finish
@@ -54,7 +55,7 @@ def control(settings: ControlSettings, *, resume: bool, as_json: bool) -> int:
     state = saved_state(resumed, stored, settings.tune.trials) if resumed else None
     replicas = _connect(settings)
     plan = replicas.plans()[0]
-    campaign = _own_campaign(plan, settings.tune.campaign, state)
+    campaign = replace(tuned_campaign(plan, settings.tune.campaign), window=None)
     state = state or _new_state(settings, plan, campaign)
     length = Length.parse(settings.tune.window or USUAL_WINDOW)
     windows = WallClockWindows(replicas, campaign, length, settings.tune.window_budget)
@@ -73,8 +74,7 @@ def control(settings: ControlSettings, *, resume: bool, as_json: bool) -> int:
         folder = resumed or RunFolder.create(settings.out, "control", stored)
         controller = Controller(state, windows, folder.path)
         registry.register(ControllerCollector(controller))
-        if tuned_campaign(plan, campaign.name).window:
-            windows.adopt(campaign.arms)
+        windows.take_over()
         controller.run(trial_printer(controller, as_json=as_json))
 
         summary = store_results(controller, folder, plan, campaign)
@@ -107,17 +107,6 @@ def _connect(settings: ControlSettings) -> Replicas:
     return replicas
 
 
-def _own_campaign(plan: Plan, name: str | None, saved: State | None) -> Campaign:
-    """The campaign as it is without trials. A window in it was left by a controller that was killed."""
-    campaign = tuned_campaign(plan, name)
-    if not campaign.window:
-        return campaign
-    arms = (
-        msgspec.convert(saved.bookmark, tuple[Arm, ...]) if saved else (replace(campaign.arms[0], share=1),)
-    )
-    return replace(campaign, arms=arms, window=None)
-
-
 def _new_state(settings: ControlSettings, plan: Plan, campaign: Campaign) -> State:
     auctions = plan.history.auctions_per_day
     budget_cpm = 1000 * campaign.budget / auctions if campaign.budget and auctions else None
@@ -148,15 +137,16 @@ def _settle(windows: WallClockWindows, summary: Mapping[str, Any]) -> str:
     try:
         windows.close()
     except AdminError as error:
-        return f"A bidder may still have a trial's settings, so go on with --resume once it is back: {error}"
+        return f"A bidder may have a trial's settings until its window ends: {error}"
     if summary["verdict"]["status"] != "confirmed":
         return "The bidders keep their own settings."
-    own = windows.campaign.arms[0]
     compared = summary["strategy"], summary["control"]["parameters"]
-    if (own.strategy, find_strategy(own.strategy).resolve(own.settings)) != compared:
-        return "The bidders keep their settings, which have changed since the tuning began."
     try:
+        windows.follow_operator()
+        own = windows.campaign.arms[0]
+        if (own.strategy, find_strategy(own.strategy).resolve(own.settings)) != compared:
+            return "The bidders keep their settings, which have changed since the tuning began."
         windows.adopt((Arm(strategy=summary["strategy"], settings=summary["best"]["parameters"]),))
-    except AdminError as error:
+    except (AdminError, WindowFailed) as error:
         return f"The confirmed setting did not reach every bidder: {error}"
     return "The bidders now use the confirmed setting."

@@ -49,9 +49,10 @@ class ReplayWindows:
             end_ms=cut.end_ms,
             budget=self._budget(cut),
             auctions=cut.auctions if self.traffic.length.auctions else None,
+            arms=tuple(arms),
         )
         session = self.session
-        session.set_campaign(self.seat, replace(self.campaign, arms=tuple(arms), window=window))
+        session.set_campaign(self.seat, replace(self.campaign, window=window))
         try:
             incarnations = self.live and self.live.incarnations()
             for piece in cut.pieces:

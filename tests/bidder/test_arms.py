@@ -56,11 +56,11 @@ def test_a_new_plan_cannot_forget_the_days_spend():
     assert [runner.state.spent_nanos for runner in arms.runners] == [to_nanos(30), to_nanos(10)]
 
 
-def test_the_first_arm_has_the_whole_day_outside_a_window():
-    window = Window(name="w", start_ms=MIDNIGHT + HOUR_MS, end_ms=MIDNIGHT + 7 * HOUR_MS)
-    arms = arms_of(arms=TWO_ARMS, window=window)
+def test_the_campaigns_own_arm_has_the_whole_day_outside_a_window():
+    window = Window(name="w", start_ms=MIDNIGHT + HOUR_MS, end_ms=MIDNIGHT + 7 * HOUR_MS, arms=TWO_ARMS)
+    arms = arms_of(arms=(Arm(name="own"),), window=window)
     spend(arms.arm_for(MIDNIGHT, 0), 3)
-    assert (arms.window, len(arms.runners)) == ("", 1)
+    assert (arms.window, [runner.name for runner in arms.runners]) == ("", ["own"])
 
     arms.roll(window.start_ms)
     assert arms.window == "w"
@@ -71,7 +71,7 @@ def test_the_first_arm_has_the_whole_day_outside_a_window():
 
     after = arms.arm_for(window.end_ms, 1)
     assert (after.name, after.state.spent_nanos, after.state.budget_nanos) == (
-        "a",
+        "own",
         to_nanos(11),
         to_nanos(100),
     )

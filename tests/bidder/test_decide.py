@@ -67,6 +67,18 @@ def test_a_request_gets_the_bid_that_it_allows_or_a_reason(worker, body, expecte
         assert answer["cur"] == body.get("cur", ["USD"])[0]
 
 
+@pytest.mark.parametrize("entry", ["bad.example", "https://Bad.Example/", "*.bad.example", "bad.example."])
+def test_a_blocked_domain_is_blocked_however_either_side_writes_it(entry):
+    worker = OneWorker(plan_of(constant(targeting=Targeting(blocked_domains=frozenset({entry})))))
+    for place in (
+        {"site": {"domain": "WWW.bad.example."}},
+        {"site": {"domain": "network.example", "page": "https://bad.example:443/a?b"}},
+        {"app": {"bundle": "com.game", "domain": "bad.example"}},
+    ):
+        assert worker.answer(request(**place))["nbr"] == NoBid.blocked_site
+    assert bids_in(worker.answer(request(site={"domain": "notbad.example"})))
+
+
 def test_an_open_auction_with_our_deal_gets_a_bid_on_each(worker):
     bids = bids_in(worker.answer(request({"pmp": {"deals": [DEAL]}})))
     assert [bid.get("dealid") for bid in bids] == ["agreed", None]

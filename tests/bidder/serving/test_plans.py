@@ -1,20 +1,50 @@
 import pytest
 
 from bidder.history import History
-from bidder.plan_check import read_plan
-from bidder.serving.plans import Edition, revise
+from bidder.plan import MAX_GIVEN_VERSION, Plan, Targeting
+from bidder.plan_check import check_plan, read_plan
+from bidder.serving.plans import Edition, revise, revise_at_start
+from bidder.settings import BidderSettings
+from exchange.openrtb.errors import InputError
 from tests.bidder.one_worker import constant, plan_of
 
 
-def test_a_restart_with_the_same_flags_and_more_history_keeps_a_budget_cut():
-    def start(edition, avg_ctr, budget=500):
-        flags = plan_of(constant(budget=budget), history=History(avg_ctr=avg_ctr))
-        return revise(edition, flags, None, starting=True)[0]
+def start(edition, avg_ctr, budget=500, flags=None):
+    plan = plan_of(constant(budget=budget), history=History(avg_ctr=avg_ctr))
+    return revise_at_start(edition, BidderSettings(plan=plan, plan_flags=flags), None)
 
-    cut, _ = revise(start(Edition(), 0.001), plan_of(constant(budget=50)), None, starting=False)
-    plan = start(cut, 0.002).plan
-    assert (plan.campaigns[0].budget, plan.history.avg_ctr) == (50, 0.002)
-    assert start(cut, 0.002, budget=70).plan.campaigns[0].budget == 70
+
+def budget_and_ctr(edition):
+    return edition.plan.campaigns[0].budget, edition.plan.history.avg_ctr
+
+
+def test_a_restart_with_the_same_plan_and_more_history_keeps_a_budget_cut():
+    cut = revise(start(Edition(), 0.001), plan_of(constant(budget=50)), None)
+    assert budget_and_ctr(cut) == (50, 0.001)
+    assert budget_and_ctr(start(cut, 0.002)) == (50, 0.002)
+    assert budget_and_ctr(start(cut, 0.002, budget=70)) == (70, 0.002)
+
+
+def test_the_same_flags_or_none_keep_a_budget_cut_whatever_they_now_stand_for():
+    cut = revise(start(Edition(), 0.001, flags={"budget": "20%"}), plan_of(constant(budget=0)), None)
+    only_history = start(cut, 0.002, budget=6020, flags={})
+    assert budget_and_ctr(only_history) == (0, 0.002)
+    assert budget_and_ctr(start(only_history, 0.003, budget=510, flags={"budget": "20%"})) == (0, 0.003)
+    assert budget_and_ctr(start(only_history, 0.003, budget=750, flags={"budget": "30%"})) == (750, 0.003)
+
+
+def test_the_highest_version_leaves_room_for_the_next_plan():
+    with pytest.raises(InputError, match="version"):
+        revise(Edition(), Plan(version=MAX_GIVEN_VERSION + 1), None)
+    edition = revise(Edition(), Plan(version=MAX_GIVEN_VERSION), None)
+    edition = revise(edition, plan_of(constant(budget=5)), None)
+    assert revise(edition, edition.plan, None).plan.version == MAX_GIVEN_VERSION + 1
+
+
+@pytest.mark.parametrize("entry", ["news.example/sport", "a.example, b.example", "bad*.example", ""])
+def test_what_is_more_or_less_than_a_domain_is_refused(entry):
+    with pytest.raises(InputError, match="give a domain alone"):
+        check_plan(plan_of(constant(targeting=Targeting(blocked_domains=frozenset({entry})))))
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,7 @@ from replay.cli.main import main
 from tests.bidder.one_worker import NOON_MS, bids_in, constant, plan_of, request, win_url
 
 PLAN = plan_of(constant(budget=1000))
+needs_redis = pytest.mark.skipif(not shutil.which("redis-server"), reason="redis-server is not installed")
 
 
 def fetch(url, body=None, method=None, token=None):
@@ -213,7 +214,7 @@ def test_a_seat_and_its_temporary_bank_go_when_their_parent_is_killed(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.skipif(not shutil.which("redis-server"), reason="redis-server is not installed")
+@needs_redis
 def test_hosts_share_a_plan_through_redis_and_outlast_its_crash(tmp_path):
     plan = plan_of(constant(budget=100))
     with (
@@ -281,6 +282,7 @@ def test_the_command_drains_on_sigterm_and_restarts_where_it_was(bidlab, synthet
         (["--plan", "missing.toml"], "missing.toml"),
         (["--plan", "plan.toml", "--budget", "5"], "put it all in the file"),
         (["--bank", "postgres://user:secret@127.0.0.1/"], "redis://"),
+        (["--bank", "redis://:a@secret/b@127.0.0.1/0"], "malformed"),
         (["--model", "missing.model"], "missing.model"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -297,6 +299,29 @@ def test_a_port_in_use_is_named(pair):
     port = urlsplit(pair.bid_url).port
     with pytest.raises(InputError, match=f"cannot listen on 127.0.0.1:{port}"):
         start_bidder(BidderSettings(port=port))
+
+
+def test_a_start_that_fails_leaves_the_plan_in_the_bank_alone(tmp_path):
+    bank = str(tmp_path / "bank.sqlite")
+    with seat(bank=bank) as running:
+        taken = urlsplit(running.admin_url).port
+        with pytest.raises(InputError, match="cannot listen"):
+            start_bidder(BidderSettings(bank=bank, admin_port=taken, plan=plan_of(constant(budget=999))))
+    with seat(bank=bank, plan=None) as again:
+        assert run(again.admin.plan()).campaigns[0].budget != 999
+
+
+@needs_redis
+def test_a_stop_without_the_bank_says_what_the_books_lack(bidlab, tmp_path):
+    with RedisServer(tmp_path) as redis:
+        flags = ("--port", 0, "--strategy", "const", "--drain", 0, "--bank", redis.url)
+        with command(bidlab, *flags) as (process, url, _):
+            bid = bid_at(url)
+            redis.kill()
+            assert fetch(win_url(bid, 25))[0] == 204
+            process.terminate()
+            assert "lack 1 wins, 0 clicks and a spend of 0.025" in process.stderr.read()
+            assert process.wait(30) == 1
 
 
 def test_a_seat_takes_the_strategy_file_and_notice_url_that_it_was_started_with(tmp_path):

@@ -68,6 +68,21 @@ def test_an_operators_plan_ends_the_window_and_stays(bidder, admin):
     assert run(admin.plan()).campaigns == (theirs,)
 
 
+def test_an_operators_change_to_the_campaigns_own_arms_outlasts_the_window(bidder, admin):
+    own = (Arm(settings={"base_bid": 7}),)
+
+    def edit(plan):
+        [campaign] = plan.campaigns
+        assert campaign.window.arms == ARMS
+        shortened = replace(campaign.window, end_ms=campaign.window.end_ms - 1)
+        run(admin.push(replace(plan, campaigns=(replace(campaign, arms=own, window=shortened),))))
+
+    with pytest.raises(WindowFailed, match="someone else"):
+        in_open_window(bidder, admin, edit)
+    [campaign] = run(admin.plan()).campaigns
+    assert (campaign.arms, campaign.window) == (own, None)
+
+
 def test_a_worker_that_dies_fails_the_window(bidder, admin):
     [worker] = run(admin.status()).worker_pids
     with pytest.raises(WindowFailed):
