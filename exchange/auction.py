@@ -47,7 +47,7 @@ class Exchange:
     ) -> None:
         self.tmax_ms = tmax_ms
         self.auctions = 0
-        self.books = {name: Books() for name in seats}
+        self.books = {name: Books(masked=endpoint.masked) for name, endpoint in seats.items()}
         self.seats: list[Seat] = []
         self._accounts = list(self.books.values())
         self._endpoints = seats

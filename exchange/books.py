@@ -1,6 +1,7 @@
 """The exchange's own account of one seat."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from exchange.openrtb.money import UNLIMITED_NANOS
@@ -45,6 +46,7 @@ class Books:
     # One count for each bound, and one for the rest.
     latency_counts: list[int] = field(default_factory=lambda: [0] * (len(LATENCY_BOUNDS_SECONDS) + 1))
     latency_seconds: float = 0.0
+    masked: Callable[[str], str] = str
 
     def undelivered(self, kind: str) -> int:
         return self.notices["lost"][kind] + self.notices["blocked"][kind]
@@ -52,4 +54,5 @@ class Books:
     def note(self, problem: str, message: str) -> None:
         if problem not in self.examples:
             # It may quote the bidder, and ends up on terminals.
-            self.examples[problem] = "".join(char if char.isprintable() else " " for char in message[:300])
+            shown = self.masked(message)[:300]
+            self.examples[problem] = "".join(char if char.isprintable() else " " for char in shown)

@@ -1,8 +1,10 @@
 """How to reach a seat, and the money that it thinks in."""
 
+import re
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from math import ceil
 from typing import Annotated, Any
+from urllib.parse import unquote, urlsplit
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -10,6 +12,10 @@ from msgspec import Meta, Struct, field
 from exchange.http.address import post_template
 from exchange.openrtb.errors import InputError
 from exchange.openrtb.money import to_cpm, to_micros
+
+_PLAIN_HEADER = re.compile("accept|content-|host$|user-agent$", re.IGNORECASE)
+# Shorter words would turn up by chance. One before an equals sign is a name, unless that sign is padding.
+_LONG_VALUE = r"(?<![^\s&;=])(?!Bearer\s)[^\s&;=]{6,}(?==*(?:[\s&;]|$))"
 
 
 class Endpoint(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -37,6 +43,15 @@ class Endpoint(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     @property
     def urls(self) -> tuple[str, ...]:
         return (self.url,) if isinstance(self.url, str) else self.url
+
+    def masked(self, text: str) -> str:
+        """Without the values of our headers and queries, which may be secrets that the seat has echoed."""
+        values = [value for name, value in self.headers.items() if not _PLAIN_HEADER.match(name)]
+        values += [urlsplit(url).query for url in self.urls]
+        words = {word for value in values for word in re.findall(_LONG_VALUE, f"{value} {unquote(value)}")}
+        for word in sorted(words, key=len, reverse=True):
+            text = text.replace(word, "***")
+        return text
 
     def notice_networks(self) -> list[IPv4Network | IPv6Network]:
         try:

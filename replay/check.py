@@ -91,7 +91,7 @@ def _save(finding: Finding, findings: Findings, folder: RunFolder) -> dict[str, 
     request_file, response_file = f"{PAIRS}/{rule.name}.request.json", f"{PAIRS}/{rule.name}.response.txt"
     (folder.path / PAIRS).mkdir(exist_ok=True)
     (folder.path / request_file).write_bytes(answer.request)
-    (folder.path / response_file).write_bytes(_as_text(answer.reply))
+    (folder.path / response_file).write_text(findings.masked(_as_text(answer.reply)), "utf-8", newline="")
     return {
         "rule": rule.name,
         "section": rule.section,
@@ -104,8 +104,8 @@ def _save(finding: Finding, findings: Findings, folder: RunFolder) -> dict[str, 
     }
 
 
-def _as_text(reply: Reply) -> bytes:
+def _as_text(reply: Reply) -> str:
     if reply.status < 0:
-        return b"no answer: %b\n" % reply.body
+        return f"no answer: {reply.body.decode(errors='replace')}\n"
     headers = b"".join(b"%b: %b\n" % header for header in reply.headers.items())
-    return b"status %d\n%b\n%b" % (reply.status, headers, reply.body)
+    return (b"status %d\n%b\n%b" % (reply.status, headers, reply.body)).decode(errors="backslashreplace")

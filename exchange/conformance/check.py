@@ -24,6 +24,7 @@ from exchange.openrtb.rules import Breach
 REPEATS = 3
 # Twice REPEATS, so that one request that hangs a bidder does not end the check.
 MAX_UNANSWERED = 2 * REPEATS
+MAX_TRIES_FOR_A_BID = 40
 MAX_SECONDS_AFTER_LATE = 10.0
 # A few late answers may be the network's, or a cold start.
 TOLERATED_LATE_SHARE = 0.1
@@ -50,7 +51,7 @@ async def check(endpoint: Endpoint, *, tmax_ms: int = 100, own_request: Json | N
 
 class Examiner:
     def __init__(self, caller: Caller) -> None:
-        self.findings = Findings()
+        self.findings = Findings(caller.endpoint.masked)
         self._caller = caller
         self._unanswered = 0
         self._late_since: float | None = None
@@ -67,6 +68,7 @@ class Examiner:
             await self._check_tolerance(probe, plain)
         await self._repeat(replace(plain, name="gzip accepted"), {"Accept-Encoding": "gzip"})
         await self._check_keep_alive(plain)
+        await self._check_that_it_still_bids(plain)
         # Last, since these are the likeliest to bring a bidder down.
         await self._check_malformed(plain)
         self._check_punctuality()
@@ -109,6 +111,16 @@ class Examiner:
         answers = [await self._ask(replace(plain, name="one connection reused")) for _ in range(REPEATS + 1)]
         if self._caller.pool.opened - opened >= REPEATS and all(each.reply.status > 0 for each in answers):
             self.findings.charge(Breach(conduct.KEEP_ALIVE, "the connection is closed after each answer"))
+
+    async def _check_that_it_still_bids(self, plain: Probe) -> None:
+        """A bidder that has broken down, or spent its budget, passes every probe by making no bid."""
+        for _ in range(MAX_TRIES_FOR_A_BID):
+            if (answer := await self._ask(plain)).offers:
+                return
+        self.findings.untested = (
+            f"the bidder stopped bidding on the request that drew its first bid, and gave {answer.outcome}; "
+            "see that it has budget for about 150 bids"
+        )
 
     async def _check_malformed(self, plain: Probe) -> None:
         for name, body in malformed(plain.request):

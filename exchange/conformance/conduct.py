@@ -10,10 +10,12 @@ from dataclasses import dataclass
 
 import msgspec
 
+from exchange.http.address import split_url
 from exchange.http.client import Reply
 from exchange.http.connection import Failure
 from exchange.openrtb import rules
 from exchange.openrtb.codes import NoBid
+from exchange.openrtb.errors import InputError
 from exchange.openrtb.judge import advice
 from exchange.openrtb.macros import expand
 from exchange.openrtb.offer import Offer
@@ -30,6 +32,7 @@ CONTENT_TYPE = Rule("content-type", "2.3", must=False)
 COMPRESSION = Rule("compression", "2.4", must=False)
 EMPTY_SEATBID = Rule("empty-seatbid", "4.2.2", must=False)
 MACRO = Rule("macro", "4.4", must=False)
+NOTICE_URL = Rule("notice-url", "4.2.3", must=False)
 
 _UNFILLED_MACRO = re.compile(r"(?:\$\{|%24%7[Bb])AUCTION_\w*")
 
@@ -91,3 +94,9 @@ def content_breaches(answer: Answer, *, gzip_allowed: bool) -> Iterator[Breach]:
         for field in ("nurl", "burl", "lurl", "adm"):
             if left := _UNFILLED_MACRO.search(expand(getattr(offer.bid, field) or "", offer)):
                 yield Breach(MACRO, f"{field} has {left[0]!r}, which no exchange would fill in")
+        for field in ("nurl", "burl", "lurl"):
+            try:
+                if url := getattr(offer.bid, field):
+                    split_url(expand(url, offer))
+            except InputError as error:
+                yield Breach(NOTICE_URL, f"{field}: {error}")

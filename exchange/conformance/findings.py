@@ -1,5 +1,6 @@
 """What a check found: each broken rule once, with the first answer that broke it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -20,6 +21,7 @@ class Finding:
 
 @dataclass
 class Findings:
+    masked: Callable[[str], str]
     answers: list[Answer] = field(default_factory=list)
     broken: dict[Rule, Finding] = field(default_factory=dict)
     skipped: list[str] = field(default_factory=list)
@@ -29,7 +31,7 @@ class Findings:
     def charge(self, breach: Breach, position: int = -1) -> None:
         """Holds a breach against an answer, by default the latest."""
         position %= len(self.answers)
-        message = breach.message[:MAX_MESSAGE_LENGTH]
+        message = self.masked(breach.message)[:MAX_MESSAGE_LENGTH]
         finding = self.broken.setdefault(breach.rule, Finding(breach.rule, message, []))
         if position not in finding.answers:
             finding.answers.append(position)

@@ -40,6 +40,8 @@ class Pool:
         self.resent = 0
         self._connection_type: type[Connection] = HeaderConnection
         self._loop = asyncio.get_running_loop()
+        # Made now, since that takes long enough to delay the first calls.
+        self._tls = _tls_context() if origin.scheme == "https" else None
         self._limit = connections
         self._timeout_seconds = timeout_seconds
         self._waiting: deque[Call] = deque()
@@ -112,20 +114,19 @@ class Pool:
             self._connecting.add(self._loop.create_task(self._connect()))
 
     async def _connect(self) -> None:
-        scheme, host, port = self.origin
+        _, host, port = self.origin
         try:
             async with asyncio.timeout(self._timeout_seconds):
                 _, connection = await self._loop.create_connection(
-                    lambda: self._connection_type(self),
-                    host,
-                    port,
-                    ssl=_tls_context() if scheme == "https" else None,
+                    lambda: self._connection_type(self), host, port, ssl=self._tls
                 )
         except OSError as error:
             # Until the next tick, so that a dead server costs few attempts.
             self._may_connect = False
             if not self._connections:
                 reason = f"cannot connect to {self.origin.authority}: {str(error) or 'no answer'}"
+                if isinstance(error, ssl.SSLCertVerificationError):
+                    reason += "; SSL_CERT_FILE can name the authority to trust"
                 self._fail_waiting(len(self._waiting), Failure.UNREACHABLE, reason)
             return
         finally:

@@ -22,6 +22,7 @@ RECORD_FIELDS = 4
 BUFFERED_VALUES = 8192 * RECORD_FIELDS
 # The finest step of the loop's timers.
 TIMER_SECONDS = 0.001
+LONGEST_SLEEP_SECONDS = 0.1
 # Between bursts the loop reads answers, so when we fall behind, it shows as our lag and not as latency alone.
 MAX_BURST = 64
 # A request that is this far past its deadline before it has left is dropped, and counts as late.
@@ -56,6 +57,10 @@ class Generator:
         await finish_or_raise(self._done)
         self._write()
 
+    def stop(self) -> None:
+        """Sends no more. What is under way is still awaited."""
+        self._planned = inf
+
     def _tick(self) -> None:
         if self._done.done():
             return
@@ -64,7 +69,9 @@ class Generator:
         if wait <= 0:
             self._loop.call_soon(self._tick)
         elif wait < inf:
-            self._loop.call_later(max(TIMER_SECONDS, wait - TIMER_SECONDS), self._tick)
+            self._loop.call_later(
+                min(max(TIMER_SECONDS, wait - TIMER_SECONDS), LONGEST_SLEEP_SECONDS), self._tick
+            )
         elif self._unfinished or any(seat.notices.pending for seat in self._exchange.seats):
             self._loop.call_later(TIMER_SECONDS, self._tick)
         else:

@@ -33,6 +33,10 @@ class Progress(NamedTuple):
     failed: int = 0
 
 
+# Returns whether to go on.
+Report = Callable[[Progress], bool]
+
+
 @dataclass(frozen=True)
 class Job:
     endpoint: Endpoint
@@ -44,7 +48,7 @@ class Job:
     records: Path
 
 
-def run_job(job: Job, wait_for_start: Callable[[], object], report: Callable[[Progress], None]) -> Tally:
+def run_job(job: Job, wait_for_start: Callable[[], object], report: Report) -> Tally:
     _allow_many_sockets(2 * job.endpoint.connections)
     # A collection that walks the prepared requests would delay a send by milliseconds.
     gc.freeze()
@@ -55,31 +59,37 @@ def run_job(job: Job, wait_for_start: Callable[[], object], report: Callable[[Pr
     return sum(map(Tally.of_batch, read_batches(job.records)), tally)
 
 
-async def _send(job: Job, wait_for_start: Callable[[], object], report: Callable[[Progress], None]) -> Tally:
+async def _send(job: Job, wait_for_start: Callable[[], object], report: Report) -> Tally:
     async with Exchange({"bidder": job.endpoint}, tmax_ms=job.tmax_ms, benching=False) as exchange:
         (seat,) = exchange.seats
 
-        def report_and_repeat() -> None:
+        async def send(generator: Generator) -> None:
+            reporting = asyncio.create_task(keep_reporting(generator))
+            await generator.run()
+            reporting.cancel()
+
+        async def keep_reporting(generator: Generator) -> None:
             answers = seat.books.answers
-            failed = answers[books.INVALID] + answers[books.HTTP_ERROR] + answers[books.CONNECTION_ERROR]
-            report(Progress(exchange.auctions, answers[books.BID], answers[books.LATE], failed))
-            asyncio.get_running_loop().call_later(PROGRESS_SECONDS, report_and_repeat)
+            while True:
+                failed = answers[books.INVALID] + answers[books.HTTP_ERROR] + answers[books.CONNECTION_ERROR]
+                if not report(Progress(exchange.auctions, answers[books.BID], answers[books.LATE], failed)):
+                    generator.stop()
+                await asyncio.sleep(PROGRESS_SECONDS)
 
         def tally() -> Tally:
             return Tally.of_books(seat.books, sum(route.pool.resent for route in seat.routes))
 
-        report_and_repeat()
         if job.warmup_seconds:
             with TemporaryFile() as discarded:
                 warmup = replace(job.schedule, seconds=job.warmup_seconds, ramp_to=None)
-                await _generator(job, exchange, warmup, discarded).run()
+                await send(_generator(job, exchange, warmup, discarded))
         seat.books.examples.clear()
         before = tally()
         with job.records.open("wb") as records:
             generator = _generator(job, exchange, job.schedule, records)
             wait_for_start()
             started_at = time.time()
-            await generator.run()
+            await send(generator)
         return replace(tally().since(before), started_at=started_at)
 
 

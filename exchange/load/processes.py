@@ -5,19 +5,33 @@ import os
 import signal
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from multiprocessing.connection import Connection, wait
+from threading import Event
 from typing import cast
 
-from exchange.load.job import Job, Progress, run_job
+from exchange.load.job import Job, Progress, Report, run_job
 from exchange.load.tally import Tally
 
-READY = "ready"
+READY, STOP = "ready", "stop"
 
 
-def run_jobs(jobs: Sequence[Job], report: Callable[[Progress], None], start_at: float = 0.0) -> Tally:
-    """After their warm-up all jobs start together, at the epoch time `start_at` if that is later."""
+def run_jobs(jobs: Sequence[Job], show: Callable[[Progress], None], start_at: float, stop: Event) -> Tally:
+    """After their warm-up all jobs start together, at the epoch time `start_at` if that is later.
+
+    `stop` ends them early, with the results so far.
+    """
+
+    def wait_for_start() -> None:
+        if stop.wait(start_at - time.time()):
+            raise KeyboardInterrupt
+
+    def report(progress: Progress) -> bool:
+        show(progress)
+        return not stop.is_set()
+
     if len(jobs) == 1:
-        return run_job(jobs[0], lambda: _sleep_until(start_at), report)
+        return run_job(jobs[0], wait_for_start, report)
     context = multiprocessing.get_context("spawn")
     pipes = [context.Pipe() for _ in jobs]
     children = [
@@ -28,7 +42,7 @@ def run_jobs(jobs: Sequence[Job], report: Callable[[Progress], None], start_at: 
         for child, (_, theirs) in zip(children, pipes, strict=True):
             child.start()
             theirs.close()
-        return _gather([ours for ours, _ in pipes], report, start_at)
+        return _gather([ours for ours, _ in pipes], wait_for_start, report)
     finally:
         for child in children:
             if child.pid:
@@ -36,7 +50,7 @@ def run_jobs(jobs: Sequence[Job], report: Callable[[Progress], None], start_at: 
                 child.join()
 
 
-def _gather(pipes: list[Connection], report: Callable[[Progress], None], start_at: float) -> Tally:
+def _gather(pipes: list[Connection], wait_for_start: Callable[[], None], report: Report) -> Tally:
     progress = dict.fromkeys(pipes, Progress())
     running, ready, total = list(pipes), 0, Tally()
     while running:
@@ -49,14 +63,16 @@ def _gather(pipes: list[Connection], report: Callable[[Progress], None], start_a
                 ) from None
             if isinstance(message, Progress):
                 progress[pipe] = message
-                report(Progress(*map(sum, zip(*progress.values(), strict=True))))
+                if not report(Progress(*map(sum, zip(*progress.values(), strict=True)))):
+                    with suppress(OSError):
+                        pipe.send(STOP)
             elif isinstance(message, Tally):
                 total += message
                 running.remove(pipe)
             elif isinstance(message, OSError):
                 raise message
             elif (ready := ready + 1) == len(pipes):
-                _sleep_until(start_at)
+                wait_for_start()
                 for each in pipes:
                     each.send(READY)
     return total
@@ -66,11 +82,13 @@ def _child(job: Job, parent: Connection) -> None:
     # The parent takes Ctrl-C, and ends us.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
-    def tell(message: object, *, await_reply: bool = False) -> None:
+    def tell(message: object, *, await_reply: bool = False) -> bool:
         try:
             parent.send(message)
             if await_reply:
                 parent.recv()
+            # Unasked, the parent only ever says to stop.
+            return not parent.poll()
         except (OSError, EOFError):
             # The parent was killed, and nobody should go on sending load for it.
             os._exit(1)
@@ -79,7 +97,3 @@ def _child(job: Job, parent: Connection) -> None:
         tell(run_job(job, lambda: tell(READY, await_reply=True), tell))
     except OSError as error:
         tell(error)
-
-
-def _sleep_until(epoch_seconds: float) -> None:
-    time.sleep(max(0, epoch_seconds - time.time()))

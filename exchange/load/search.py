@@ -3,7 +3,9 @@
 from collections.abc import Callable
 
 PRECISION = 1.05
-LOWEST_RATE = 1.0
+# With fewer, a bidder that fails at every rate would pass a slow step by chance.
+LEAST_STEP_REQUESTS = 100
+LOWEST_RATE = 10.0
 
 
 def highest_rate(passes: Callable[[float], bool], start: float, ceiling: float) -> float | None:

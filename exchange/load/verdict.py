@@ -17,7 +17,7 @@ TIMER_LAG_MS = 3.0
 
 
 class Thresholds(Struct, frozen=True, kw_only=True):
-    """Shares are of the requests offered."""
+    """Shares are of the requests offered, or of the notices."""
 
     max_p99: Annotated[float, Meta(gt=0, le=1e6)] | None = None
     max_late: Share | None = None
@@ -26,6 +26,7 @@ class Thresholds(Struct, frozen=True, kw_only=True):
     # Late, invalid and errors together.
     max_missed: Share | None = None
     min_bid_rate: Share | None = None
+    max_undelivered: Share | None = None
 
 
 def figures(tally: Tally, seconds: float, tmax_ms: float) -> dict[str, Any]:
@@ -76,6 +77,10 @@ def failures(result: dict[str, Any], thresholds: Thresholds) -> Iterator[str]:
     if thresholds.max_p99 is not None and (p99 := result["latency_ms"]["p99"]) > thresholds.max_p99:
         yield f"p99 is {p99:.2f} ms, above --max-p99 {thresholds.max_p99:g}"
     shares = {name: result[name] / result["offered"] for name in ("late", "errors", "invalid", "bids")}
+    # A request with one valid bid counts as a bid, whatever came beside that.
+    shares["invalid"] = min(
+        max(shares["invalid"], sum(result["invalid_by_rule"].values()) / result["offered"]), 1
+    )
     shares["missed"] = missed_share(result)
     for name in ("late", "errors", "invalid", "missed"):
         limit = getattr(thresholds, f"max_{name}")
@@ -83,6 +88,10 @@ def failures(result: dict[str, Any], thresholds: Thresholds) -> Iterator[str]:
             yield f"{name}: {shares[name]:.2%} of requests, above --max-{name} {limit:.2%}"
     if thresholds.min_bid_rate is not None and shares["bids"] < thresholds.min_bid_rate:
         yield f"bids: {shares['bids']:.2%} of requests, below --min-bid-rate {thresholds.min_bid_rate:.2%}"
+    delivered, *failed = (sum(result["notices"][end].values()) for end in ("delivered", "lost", "blocked"))
+    undelivered = sum(failed) / max(delivered + sum(failed), 1)
+    if (limit := thresholds.max_undelivered) is not None and undelivered > limit:
+        yield f"undelivered: {undelivered:.2%} of notices, above --max-undelivered {limit:.2%}"
 
 
 def warnings(result: dict[str, Any]) -> Iterator[str]:

@@ -8,6 +8,7 @@ from replay.report.build import write_report
 from replay.run_folder import RunFolder
 
 Summary = Mapping[str, Any]
+_READ_ANSWERS = ("bid", "no_bid", "invalid")
 
 
 def finish(folder: RunFolder, summary: Summary, show: Callable[[Summary], None], *, as_json: bool) -> None:
@@ -50,8 +51,9 @@ def _money(amount: float | None, otherwise: str) -> str:
 
 def _print_reconciliation(summary: Summary) -> None:
     lines = list(summary["differences"])
-    if not lines and any(seat["bidder_spend"] is not None for seat in summary["seats"]):
-        lines.append("Both sets of books agree to the last unit.")
+    known = [seat["bidder_spend"] is not None for seat in summary["seats"]]
+    if not lines and any(known):
+        lines.append(f"Both sets of books agree to the last unit{'' if all(known) else ', where known'}.")
     for line in lines:
         results.print(line, soft_wrap=True)
 
@@ -62,7 +64,7 @@ def _warn_of_failed_answers(summary: Summary) -> None:
         if failed:
             counts = ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in failed.items())
             messages.print(f"{seat['name']}: {counts}")
-        if seat["strategy"] is None and not seat["wins"]:
+        if seat["strategy"] is None and not seat["wins"] and any(map(seat["answers"].get, _READ_ANSWERS)):
             messages.print(
                 f"{seat['name']} won nothing. If it thinks in other money, see --currency and --price-scale."
             )

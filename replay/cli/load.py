@@ -50,6 +50,7 @@ def configure(parser: ArgumentParser) -> None:
         add(f"--max-{name}", type=share, metavar="SHARE")
     add("--max-missed", type=share, metavar="SHARE", help="those three together (with --find-max: 1%%)")
     add("--min-bid-rate", type=share, metavar="SHARE")
+    add("--max-undelivered", type=share, metavar="SHARE", help="of the notices")
 
     add = parser.add_argument_group("more load").add_argument
     add("--processes", type=int, metavar="N", help="processes that share the rate (default: 1)")

@@ -1,10 +1,13 @@
 """A load test from start to summary: one schedule, or the steps of a search for the highest rate."""
 
 import logging
+import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from math import ceil
 from pathlib import Path
+from threading import Event, current_thread, main_thread
 from typing import Any
 
 import polars as pl
@@ -19,7 +22,7 @@ from exchange.load import verdict
 from exchange.load.job import Job, Progress
 from exchange.load.processes import run_jobs
 from exchange.load.schedule import Schedule, Shard, lap_seconds
-from exchange.load.search import highest_rate
+from exchange.load.search import LEAST_STEP_REQUESTS, highest_rate
 from exchange.load.tally import Tally, read_batches
 from exchange.load.verdict import Thresholds
 from exchange.openrtb.errors import InputError
@@ -31,6 +34,7 @@ DEFAULT_MAX_MISSED = 0.01
 MIN_CONNECTIONS, MAX_CONNECTIONS = 64, 2048
 # Long enough to show the errors of a bidder that is not there.
 UNREADY_SECONDS = 1.0
+INTERRUPTED = "interrupted before the end"
 
 logger = logging.getLogger(__name__)
 
@@ -46,6 +50,7 @@ class LoadTest:
         self._settings = settings
         self._thresholds = thresholds
         self._fit_connections = fit_connections
+        self._stop = Event()
         self._ceiling = MAX_RATE_PER_PROCESS * settings.senders
         self._schedule = Schedule(
             seconds=settings.seconds,
@@ -96,7 +101,12 @@ class LoadTest:
         def passes(rate: float) -> bool:
             nonlocal shown
             has_passed = any(step["passed"] for step in steps)
-            result = self._step(replace(self._schedule, rate=rate), records, keep_failed=not has_passed)
+            seconds = max(self._schedule.seconds, LEAST_STEP_REQUESTS / rate)
+            schedule = replace(self._schedule, rate=rate, seconds=seconds)
+            result = self._step(schedule, records, keep_failed=not has_passed)
+            if self._stop.is_set():
+                shown = shown if has_passed else result
+                raise KeyboardInterrupt
             step = {
                 "rate": rate,
                 "missed_share": verdict.missed_share(result),
@@ -111,7 +121,13 @@ class LoadTest:
             return bool(step["passed"])
 
         ceiling = min(self._settings.max_rate or self._ceiling, self._ceiling)
-        max_rate = highest_rate(passes, self._schedule.rate, ceiling)
+        try:
+            max_rate = highest_rate(passes, self._schedule.rate, ceiling)
+        except KeyboardInterrupt:
+            if not shown:
+                raise
+            max_rate = max((step["rate"] for step in steps if step["passed"]), default=None)
+            return shown | {"max_rate": max_rate, "steps": steps, "failures": [INTERRUPTED]}
         limit = min(
             (step for step in steps if not step["passed"]), key=lambda step: step["rate"], default=None
         )
@@ -146,8 +162,12 @@ class LoadTest:
         ]
         try:
             show = _progress_lines(settings.warmup + schedule.seconds)
-            tally = run_jobs(jobs, show, settings.start_at)
-            result = judged(tally, schedule.seconds, settings.tmax, self._thresholds)
+            with _first_interrupt_sets(self._stop):
+                tally = run_jobs(jobs, show, settings.start_at, self._stop)
+            stopped = self._stop.is_set()
+            seconds = (stopped and tally.last_sent_s) or schedule.seconds
+            result = judged(tally, seconds, settings.tmax, self._thresholds)
+            result["failures"] += [INTERRUPTED] * stopped
             if keep_failed or not result["failures"]:
                 _store_records(jobs, records)
         finally:
@@ -173,6 +193,22 @@ def judged(tally: Tally, seconds: float, tmax_ms: float, thresholds: Thresholds)
     result = verdict.figures(tally, seconds, tmax_ms)
     failures = list(verdict.failures(result, thresholds))
     return result | {"notes": list(verdict.warnings(result)), "failures": failures, "tally": tally}
+
+
+@contextmanager
+def _first_interrupt_sets(stop: Event) -> Iterator[None]:
+    def on_interrupt(*_: object) -> None:
+        signal.signal(signal.SIGINT, usual)
+        stop.set()
+
+    if current_thread() is not main_thread():
+        yield
+        return
+    usual = signal.signal(signal.SIGINT, on_interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
 
 
 def _progress_lines(seconds: float) -> Callable[[Progress], None]:

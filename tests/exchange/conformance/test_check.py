@@ -55,6 +55,7 @@ SHOULDS = {
     "empty seatbid": "empty-seatbid",
     "misspelt macro": "macro",
     "escaped macro": "macro",
+    "relative notice": "notice-url",
     "no markup": "markup",
     "no crid": "creative-id",
     "no adomain": "advertiser-domain",
@@ -109,9 +110,10 @@ async def test_only_repeated_lateness_breaks_the_deadline(quirk, expected):
 
 
 @pytest.mark.parametrize(
-    ("quirk", "cause"), [("never bids", "204"), ("always crashes", "500"), ("wants a key", "401")]
+    ("quirk", "cause"),
+    [("never bids", "204"), ("always crashes", "500"), ("wants a key", "401"), ("runs out of money", "204")],
 )
-async def test_a_bidder_that_never_bids_is_untested(quirk, cause):
+async def test_a_bidder_that_never_bids_or_stops_is_untested(quirk, cause):
     findings = await examine(Bidder(quirk))
     assert findings.verdict == "untested"
     assert f"status {cause}" in findings.untested

@@ -114,12 +114,13 @@ def test_shards_and_processes_add_up(bidder, load):
 
 def test_find_max_stops_at_the_bidders_capacity(bidder, load):
     async def answer(request):
-        # Each step numbers its requests from zero, so this fails any step of more than 60.
-        return web.Response(status=204 if request["ext"]["auction_number"] < 60 else 503)
+        # Each step numbers its requests from zero, so this fails any step of more than 120.
+        return web.Response(status=204 if request["ext"]["auction_number"] < 120 else 503)
 
     bidder.answer = answer
-    result = load(bidder.url, "--find-max", "--duration", 0.2, "--tmax", 5000)
-    assert 285 <= result["max_rate"] <= 300
+    result = load(bidder.url, "--find-max", "--rate", 200, "--duration", 0.2, "--tmax", 5000)
+    assert 570 <= result["max_rate"] <= 610
+    assert min(len(bidder.requests) / len(result["steps"]), result["offered"]) >= 100
     assert result["errors"] == 0
     assert pl.read_parquet(Path(result["folder"], "records/*.parquet")).height == result["offered"]
 
@@ -152,6 +153,34 @@ def test_it_waits_for_the_health_check(bidder, load):
         bidder.url, "--ready-url", f"{bidder.origin}/healthz", "--wait", 20, "--duration", 0.1, "--tmax", 5000
     )
     assert len(bidder.got("healthz")) == 3
+
+
+@pytest.mark.parametrize("flags", [(), ("--processes", 2), ("--find-max",)])
+def test_an_interrupted_test_keeps_its_results(bidder, bidlab, flags):
+    argv = bidlab.argv("load", bidder.url, "--duration", 40, "--tmax", 5000, "--json", *flags)
+    with subprocess.Popen(argv, cwd=bidlab.folder, stdout=subprocess.PIPE) as process:
+        while len(bidder.requests) < 20 and process.poll() is None:
+            time.sleep(0.05)
+        process.send_signal(signal.SIGINT)
+        result = json.loads(process.communicate(timeout=20)[0])
+    assert (process.returncode, result["failures"]) == (1, ["interrupted before the end"])
+    assert result["offered"] == len(bidder.requests)
+    assert result["sent_rate"] == pytest.approx(100, rel=0.5)
+
+
+def test_secrets_that_the_bidder_echoes_are_not_kept(bidder, bidlab):
+    async def answer(request):
+        return web.Response(status=401, text="token h3ader/s3cret is wrong for /bid?key=qu3ry%2Bs3cret")
+
+    bidder.answer = answer
+    seat = (f"{bidder.url}?key=qu3ry%2Bs3cret", "-H", "Authorization: Bearer h3ader/s3cret", "--tmax", 5000)
+    printed = (
+        bidlab("load", *seat, "--duration", 0.1, status=1).stdout + bidlab("check", *seat, status=1).stdout
+    )
+    assert "token *** is wrong for /bid?key=***" in printed
+    files = [file.read_bytes() for file in bidlab.folder.rglob("*") if file.is_file()]
+    assert any(b"token *** is wrong" in each for each in files)
+    assert not any(b"s3cret" in each for each in (printed.encode(), *files))
 
 
 def test_the_load_stops_when_its_parent_is_killed(bidder, bidlab):
