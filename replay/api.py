@@ -7,9 +7,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import msgspec
+import numpy as np
 import polars as pl
 
 from bidder.strategies.registry import register
+from exchange.openrtb.errors import InputError
 from replay.backtest.comparison import Comparison, table_of
 from replay.backtest.whole_run import WholeRun
 from replay.scenario import Budget, Scenario, make_scenario, overridden, read_scenario
@@ -48,11 +51,13 @@ def compare(
     **fields: Any,
 ) -> pl.DataFrame:
     """The table of `bidlab compare`."""
+    strategies = strategies or fields.pop("strategy", None) or ()
     names = _names([strategies] if isinstance(strategies, str) or callable(strategies) else strategies)
-    amounts = [budgets] if isinstance(budgets, str | int | float) else budgets
-    points = {key: list(map(float, values)) for key, values in (sweep or {}).items()}
+    amounts = _checked("budgets", [budgets] if np.isscalar(budgets) else budgets, list[Budget])
+    fixed = _checked("settings", settings or {}, dict[str, float])
+    points = _checked("sweep", sweep or {}, dict[str, list[float]])
     with _scenario(log=log, **fields) as scenario:
-        return table_of(Comparison(scenario, names, amounts, settings, points).play()["rows"])
+        return table_of(Comparison(scenario, names, amounts, fixed, points).play()["rows"])
 
 
 def _names(strategies: Sequence[StrategyLike]) -> list[str]:
@@ -65,13 +70,30 @@ def _names(strategies: Sequence[StrategyLike]) -> list[str]:
 @contextmanager
 def _scenario(scenario: str | Path | None = None, **fields: Any) -> Iterator[Scenario]:
     given = {key: value for key, value in fields.items() if value is not None}
-    if "settings" in given:
-        # numpy's numbers are usual in a notebook, and a scenario takes only Python's.
-        given["settings"] = {key: float(value) for key, value in given["settings"].items()}
     with TemporaryDirectory(prefix="bidlab-") as folder:
         for key in ("log", "history"):
             if isinstance(rows := given.get(key), pl.DataFrame):
                 # By way of a file, rows in memory get the same checks as any other log.
-                given[key] = Path(folder, f"{key}.csv")
-                rows.write_csv(given[key])
-        yield make_scenario(overridden(read_scenario(scenario) if scenario else {}, given))
+                given[key] = Path(folder, f"{key}.parquet")
+                rows.drop(pl.selectors.object()).write_parquet(given[key], compression="lz4")
+        plain = {key: _checked(key, value, Any) for key, value in given.items()}
+        yield make_scenario(overridden(read_scenario(scenario) if scenario else {}, plain))
+
+
+def _checked(name: str, value: object, kind: Any) -> Any:
+    try:
+        return msgspec.convert(msgspec.to_builtins(value, enc_hook=_plain), kind)
+    except (TypeError, msgspec.ValidationError) as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def _plain(value: object) -> object:
+    """What is usual in a notebook, as the values that a scenario takes."""
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, range | pl.Series):
+        return list(value)
+    if isinstance(value, Path):
+        return str(value)
+    remedy = "; convert it with polars.from_pandas" if type(value).__name__ == "DataFrame" else ""
+    raise TypeError(f"this takes no {type(value).__name__}{remedy}")

@@ -14,7 +14,7 @@ import polars as pl
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from bidder.ctr.batch import LOG_COLUMNS, predict
+from bidder.ctr.batch import LOG_COLUMNS, TEXT_FIELDS, predict
 from bidder.ctr.model import Model
 from bidder.history import History
 from bidder.plan import Arm, Campaign, Plan
@@ -170,12 +170,19 @@ class Market:
         table = self.log.day(day, self._columns(model)).with_columns(pl.col("time_ms") + shift_ms)
         pctr = self._pctr(table, model)
         if model:
+            self._note_missing_features(table, model)
             # Otherwise requests would carry the log's pCTR, which bidders prefer to their model.
             table = table.with_columns(pctr=pl.lit(None, pl.Float64))
         if self.scenario.creative_appeal:
             luck = np.random.default_rng([self.scenario.seed, first_number]).random(table.height)
             table = table.with_columns(click_threshold=pl.Series(luck) / pl.col("true_ctr"))
         return Stretch(first_number, table, pctr, model, history, lap)
+
+    def _note_missing_features(self, table: pl.DataFrame, model: Model) -> None:
+        learned = {each.field for each in model.features if model.content.codes[each.name]}
+        empty = [name for name in TEXT_FIELDS if name in learned and table[name].null_count() == len(table)]
+        if empty:
+            self.note(f"The model learned from {', '.join(empty)}, which a replayed day lacks.")
 
     def _history_for(self, day: date, model: Model | None) -> History:
         history = self.past.history_for(day)
@@ -205,8 +212,7 @@ class Market:
 
     def _columns(self, model: Model | None) -> list[str]:
         if self._requests:
-            # iPinYou's are hashes, which no request carries.
-            return [name for name in SCHEMA if name != "url"]
+            return list(SCHEMA)
         return list(dict.fromkeys((*AUCTION_COLUMNS, *(LOG_COLUMNS if model else ()))))
 
     def _pctr(self, table: pl.DataFrame, model: Model | None) -> NDArray[np.float64] | None:
@@ -223,7 +229,7 @@ def _checked_strategies(seats: Sequence[Seat]) -> list[Strategy]:
     """Refuses wrong settings before any log is read."""
     strategies = []
     for seat in seats:
-        for arm in [arm for campaign in seat.campaigns for arm in campaign.arms] or [_only_arm(seat)]:
+        for arm in [arm for campaign in seat.campaigns for arm in campaign.all_arms] or [_only_arm(seat)]:
             strategies.append(find_strategy(arm.strategy))
             strategies[-1].resolve(arm.settings)
     return strategies

@@ -10,6 +10,7 @@ from bidder.history import History
 from exchange.openrtb.errors import InputError
 from replay.history import HISTORY_COLUMNS, DaySums, history_of, read_totals, sums_of, whole_days
 from replay.logs.log import Log, open_log
+from replay.logs.sources import fingerprint
 from replay.scenario import Scenario
 
 
@@ -86,10 +87,10 @@ class Past:
 
 def _refuse_the_same_rows(earlier: Log, log: Log) -> None:
     """Dates keep a replayed day out of its own history. Without them, only the files can tell."""
-    replayed = {file.path.resolve() for file in log.files}
+    replayed = {fingerprint(file.path) for file in log.files}
     for file in earlier.files:
-        if not log.dated and file.path.resolve() in replayed:
+        if not log.dated and fingerprint(file.path) in replayed:
             raise InputError(
-                f"{file.path} is both replayed and in the history; give --history only the earlier file"
-                " or the totals"
+                f"the rows of {file.path} are both replayed and in the history; give --history only earlier"
+                " rows or their totals"
             )

@@ -20,12 +20,12 @@ import platformdirs
 import polars as pl
 
 from exchange.openrtb.errors import InputError
+from replay.logs.sources import fingerprint
 
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 DEFAULT_LIMIT_GB = 10
-SAMPLED_BYTES = 1 << 14
 ABANDONED_AFTER_SECONDS = 24 * 3600
 ENTRY_GLOB = "v[0-9]*-" + "[0-9a-f]" * 32
 SCRATCH_PREFIX = "unfinished-"
@@ -43,12 +43,8 @@ def entry_name(files: Iterable[Path], settings: str) -> str:
         # A program can put back a file's modification time, but not its change time. The bytes at each end
         # cover a small file that is rewritten within one tick of the file system's clock.
         status = path.stat()
-        stamp = (str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
-        digest.update(ascii(stamp).encode())
-        with path.open("rb") as stream:
-            digest.update(stream.read(SAMPLED_BYTES))
-            stream.seek(max(stream.tell(), status.st_size - SAMPLED_BYTES))
-            digest.update(stream.read(SAMPLED_BYTES))
+        stamp = (str(path.resolve()), status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+        digest.update(ascii(stamp).encode() + fingerprint(path))
     return f"v{FORMAT_VERSION}-{digest.hexdigest()[:32]}"
 
 

@@ -13,7 +13,7 @@ import polars as pl
 
 from exchange.openrtb.errors import InputError
 from replay.logs.ahead import ahead
-from replay.logs.detect import MAX_LINE_BYTES, UNQUOTED_SEPARATORS, LogFile
+from replay.logs.detect import MAX_LINE_BYTES, UNQUOTED_SEPARATOR, LogFile
 from replay.logs.layouts import fits
 from replay.logs.sources import opened
 
@@ -45,19 +45,37 @@ def read_cells(file: LogFile) -> Iterator[Cells]:
 
 
 def _parquet(file: LogFile) -> Iterator[Cells]:
-    headings = zip(file.headings, file.layout.fields, strict=True)
-    text = [
-        pl.selectors.by_name(heading).cast(pl.String).replace(NULLS, None).alias(field)
-        for heading, field in headings
-        if field
-    ]
-    scan = pl.scan_parquet(file.path, glob=False).select(text).with_row_index("row")
+    scan = pl.scan_parquet(file.path, glob=False)
+    columns = zip(scan.collect_schema().items(), file.layout.fields, strict=True)
+    text = [_as_text(file, *column).alias(field) for column, field in columns if field]
+    scan = scan.select(text).with_row_index("row")
     try:
         for start in range(0, scan.select(pl.len()).collect().item(), PARQUET_BLOCK_ROWS):
             yield Cells(file, scan.slice(start, PARQUET_BLOCK_ROWS).collect(), lambda row: f"row {row + 1}")
     except pl.exceptions.PolarsError as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"{file.path}: {cause}; the columns must hold numbers, text or times") from error
+
+
+def _as_text(file: LogFile, heading: str, kind: pl.DataType) -> pl.Expr:
+    column = pl.selectors.by_name(heading).as_expr()
+    if isinstance(kind, pl.List) and not kind.inner.is_nested():
+        return _trimmed(column.cast(pl.List(pl.String)).list.join(","))
+    if kind.is_nested() or kind == pl.Duration:
+        raise InputError(f"{file.path}: {heading} holds {kind}; give it numbers, text or times")
+    if kind.is_float():
+        column = column.fill_nan(None)
+    return column.cast(pl.String) if kind.is_numeric() else _trimmed(column.cast(pl.String))
+
+
+def _trimmed(text: pl.Expr) -> pl.Expr:
+    return text.str.strip_chars().replace(NULLS, None)
+
+
+def _unquoted(name: str) -> pl.Expr:
+    cell = pl.col(name).str.strip_chars()
+    inside = cell.str.extract('^"(.*)"$').str.replace_all('""', '"', literal=True)
+    return inside.fill_null(cell)
 
 
 def _blocks(file: LogFile) -> Iterator["_Block"]:
@@ -79,7 +97,7 @@ class _Block:
     def __init__(self, file: LogFile, stream: IO[bytes], first_line: int) -> None:
         self._file = file
         self._first_line = first_line
-        self._quoting = file.separator not in UNQUOTED_SEPARATORS
+        self._quoting = file.separator != UNQUOTED_SEPARATOR
         self._names = [field or f"unread {position}" for position, field in enumerate(file.layout.fields)]
         self.data = _whole_lines(stream)
         if self._quoting and self.data.count(b'"') % 2:
@@ -100,9 +118,7 @@ class _Block:
             if text[:, -1].has_nulls() and not full:
                 deque(self._checked_rows(), maxlen=0)
         if self._padded or (has_quotes and not self._quoting):
-            text = text.with_columns(
-                pl.all().str.strip_chars().str.replace('^"(.*)"$', "$1").replace(NULLS, None)
-            )
+            text = text.with_columns(_trimmed(_unquoted(name)) for name in text.columns)
         rows = text.with_row_index("row")
         if all(column.has_nulls() for column in text[:, 1:]):
             rows = rows.filter(pl.any_horizontal(pl.exclude("row").str.strip_chars() != ""))

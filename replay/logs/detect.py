@@ -15,7 +15,7 @@ from replay.logs.sources import opened
 
 SEPARATORS = "\t,;| "
 # iPinYou's files quote nothing, and a user agent may hold a lone quote mark.
-UNQUOTED_SEPARATORS = "\t "
+UNQUOTED_SEPARATOR = "\t"
 MAX_LINE_BYTES = 1 << 20
 MAX_LEADING_LINES = 100
 REQUESTS = Layout("openrtb", ("request_id", "floor", *layouts.FEATURE_FIELDS))
@@ -94,9 +94,9 @@ def detect(path: Path, columns: Mapping[str, str]) -> LogFile:
 
 
 def split(line: str, separator: str) -> list[str]:
-    if separator in UNQUOTED_SEPARATORS:
-        return [cell.strip().strip('"') for cell in line.split(None if separator == " " else separator)]
-    rows = csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True)
+    if separator == UNQUOTED_SEPARATOR:
+        return [cell.strip().strip('"') for cell in line.split(separator)]
+    rows = csv.reader([line.strip()[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True)
     return [cell.strip() for cell in next(rows, [])]
 
 

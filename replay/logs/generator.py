@@ -71,7 +71,7 @@ def synthetic_day(
 ) -> pl.DataFrame:
     """The log table that `generate` writes for this day, with `true_ctr`."""
     _check(day_index + 1, rows, seed, [price_scale], ctr)
-    return in_time_order(_logged_day(day_index, rows, seed, price_scale, ctr))
+    return in_time_order(_logged_day(day_index, rows, seed, price_scale, ctr).drop("url"))
 
 
 def generate(

@@ -6,12 +6,14 @@ from pathlib import Path
 
 from exchange.openrtb.errors import InputError
 from replay.logs.detect import EMPTY, REQUESTS, LogFile, NotALogError, detect
-from replay.logs.layouts import CLICK_ROW, CONVERSION_ROW, check_column_map
-from replay.logs.sources import DATE_IN_NAME, clicks_beside, find_files, unpacked
+from replay.logs.layouts import CLICK_ROW, CONVERSION_ROW, FEATURE_FIELDS, check_column_map
+from replay.logs.sources import DATE_IN_NAME, clicks_beside, find_files, fingerprint, unpacked
 
 logger = logging.getLogger(__name__)
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".pq")
+# Without these, rows would be sold under their floor or left out of their advertiser's.
+DECISIVE_FIELDS = ("floor", "advertiser")
 
 
 def log_files(paths: Sequence[str | Path], columns: Mapping[str, str]) -> list[LogFile]:
@@ -44,6 +46,7 @@ def log_files(paths: Sequence[str | Path], columns: Mapping[str, str]) -> list[L
         _note_skipped("without prices", [one.path for one in auctions if not one.has("price")])
         auctions = priced
     _refuse_a_mixture(auctions)
+    _mind_missing_columns(auctions)
     _refuse_copies(auctions)
     return auctions + _click_files(files, auctions)
 
@@ -69,13 +72,30 @@ def _refuse_a_mixture(files: Sequence[LogFile]) -> None:
         raise InputError(f"{two} hold different fields, so they cannot be one log; name one kind at a time")
 
 
+def _mind_missing_columns(files: Sequence[LogFile]) -> None:
+    """iPinYou's seasons differ in their columns, but a table that lacks one has more likely lost it."""
+    tables = [one for one in files if one.headings]
+    for name in (*DECISIVE_FIELDS, *FEATURE_FIELDS):
+        having = {one.has(name): one.path for one in reversed(tables)}
+        if len(having) > 1:
+            gap = f"{having[False]} has no {name} column, and {having[True].name} has one"
+            if name in DECISIVE_FIELDS:
+                raise InputError(f"{gap}; give them the same columns, or name one kind at a time")
+            logger.warning("%s.", gap)
+
+
 def _refuse_copies(files: Sequence[LogFile]) -> None:
-    by_stem: dict[Path, Path] = {}
-    for path in (one.path for one in files if unpacked(one.path).suffix.lower() in TABLE_SUFFIXES):
-        if (other := by_stem.setdefault(unpacked(path).with_suffix(""), path)) != path:
-            raise InputError(
-                f"{other} and {path.name} look like copies, which would count twice; name or keep one"
-            )
+    seen: dict[object, Path] = {}
+    for one in files:
+        # The same rows without times are another day if their file's name says so.
+        marks: list[object] = [(fingerprint(one.path), one.has("time") or _place_of(one)[1])]
+        if unpacked(one.path).suffix.lower() in TABLE_SUFFIXES:
+            marks.append(unpacked(one.path).with_suffix(""))
+        for mark in marks:
+            if (other := seen.setdefault(mark, one.path)) != one.path:
+                raise InputError(
+                    f"{other} and {one.path} look like copies, which would count twice; name or keep one"
+                )
 
 
 def _place_of(file: LogFile) -> tuple[Path, str | None]:

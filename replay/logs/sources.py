@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
 from typing import IO, Any
 
@@ -25,6 +26,7 @@ DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
     ".xz": lzma.open,
 }
 MAX_FILES = 10_000
+SAMPLED_BYTES = 1 << 14
 # In a folder, a file with such a name is a log even if it cannot be read, so damage is never passed over.
 LOG_NAME = re.compile(r"(imp|clk|bid|leaderboard|bid_with_features_and_pctr)[._]|.*\.(log|theta)\.txt", re.I)
 DATE_IN_NAME = re.compile(r"(?<!\d)\d{4}(-?)\d\d\1\d\d(?!\d)")
@@ -43,6 +45,15 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
         if isinstance(error, OSError) and error.strerror:
             raise InputError(f"{path}: {error.strerror}") from error
         raise InputError(f"{path}: damaged or cut short ({error}); copy or download it again") from error
+
+
+def fingerprint(path: Path) -> bytes:
+    """A digest of a file's size and of the bytes at each end."""
+    size = path.stat().st_size
+    with path.open("rb") as stream:
+        start = stream.read(SAMPLED_BYTES)
+        stream.seek(max(stream.tell(), size - SAMPLED_BYTES))
+        return sha256(b"%d %b%b" % (size, start, stream.read(SAMPLED_BYTES))).digest()
 
 
 def unpacked(path: Path) -> Path:

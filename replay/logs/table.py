@@ -12,7 +12,7 @@ EPOCH = date(1970, 1, 1)
 
 TEXT_FEATURES = (
     *("domain", "slot", "region", "city", "exchange", "format", "visibility"),
-    *("user_agent", "tags", "ip", "user_id", "url"),
+    *("user_agent", "tags", "ip", "user_id"),
 )
 SCHEMA = pl.Schema(
     {

@@ -22,10 +22,11 @@ def values_of(cells: Cells) -> pl.DataFrame:
     """The log table's columns that the file has, and `logged_bid_micros` and `hour` where it has those."""
     file, text = cells.file, cells.text
     columns = {name: text[name] for name in ("request_id", "advertiser", *TEXT_FEATURES) if file.has(name)}
+    decimal_marks = ".," if file.separator == ";" else "."
     for name in filter(file.has, CODE_FIELDS):
         # pandas saves a column of codes as floats once one of them is missing, and databases as decimals.
-        if file.headings and text[name].str.contains(".0", literal=True).any():
-            columns[name] = text[name].str.replace(r"^(\d+)\.0+$", "$1")
+        if file.headings and text[name].str.contains(f"[{decimal_marks}]0").any():
+            columns[name] = text[name].str.replace(rf"^(\d+)[{decimal_marks}]0+$", "$1")
     if file.has("keypage") and not file.has("advertiser"):
         columns["advertiser"] = text["keypage"]
     if file.has("time"):
@@ -130,7 +131,7 @@ def _other_times(text: pl.Series) -> pl.Series:
     # Ten digits that start with 2 are more likely yyyyMMddHH than seconds of 2033 or later.
     digits = text.str.extract(r"^(1?\d{9}|\d{12,13}|\d{15,16}|\d{18,19})(\.\d*)?$").str.len_bytes()
     epoch = text.cast(pl.Float64, strict=False) / 1000.0 ** ((digits.cast(pl.Int64) - 12) // 3)
-    iso = text.str.replace_many({"T": " ", "/": "-", " UTC": "Z"})
+    iso = text.str.strip_suffix(" UTC").str.replace_many({"T": " ", "/": "-"})
     return pl.select(
         pl.coalesce(
             _stamp_times(whole),

@@ -84,11 +84,13 @@ def _replays_page(runs: Runs, settings: Section) -> Page:
 
 
 def _answer(summaries: Mapping[str, Any]) -> tuple[str, str]:
-    clicks, spend = (
-        {name: sum(seat[key] for seat in summary["seats"]) for name, summary in summaries.items()}
-        for key in ("clicks", "spend")
-    )
-    first, *rest = sorted(summaries, key=lambda name: (-clicks[name], spend[name]))
+    """Among rivals it is about the first seat, which is the one that flags change, or the tuned one."""
+    seats = {}
+    for name, summary in summaries.items():
+        own, *rivals = sorted(summary["seats"], key=lambda seat: seat["name"] != summary.get("seat"))
+        seats[f"{own['name']} in {name}" if rivals else name] = own
+    clicks, spend = ({name: seat[key] for name, seat in seats.items()} for key in ("clicks", "spend"))
+    first, *rest = sorted(seats, key=lambda name: (-clicks[name], spend[name]))
     tied = rest and clicks[rest[0]] == clicks[first]
     verb = "ties for" if tied else "won"
     others = "; ".join(f"{name} won {clicks[name]:,} for {spend[name]:,.2f}" for name in rest)

@@ -22,6 +22,16 @@ def test_the_first_day_is_history_only_when_a_seat_needs_a_model(synthetic_log):
     )
 
 
+def test_a_feature_that_only_the_history_has_is_pointed_out(synthetic_log, tmp_path):
+    log = market_of(log=synthetic_log).log
+    for name, day in zip(("early", "late"), log.days, strict=False):
+        rows = log.day(day, ["clicked", "domain", "region"]).with_columns(price=1)
+        rows.drop(["region"] * (name == "late")).write_csv(tmp_path / f"{name}.csv")
+    market = market_of(log=tmp_path / "late.csv", history=tmp_path / "early.csv")
+    next(market.stretches())
+    assert "The model learned from region, which a replayed day lacks." in market.notes
+
+
 def test_each_day_is_scored_by_a_model_of_the_days_before_it(synthetic_log):
     market = market_of(log=synthetic_log)
     days = [market.log.day(day) for day in market.log.days]
@@ -59,9 +69,9 @@ def test_laps_move_dates_and_numbers_forward(synthetic_log):
 
 
 def test_a_file_without_dates_is_refused_as_its_own_history(tmp_path):
-    for name in ("train.txt", "test.txt"):
-        (tmp_path / name).write_text("0 70 0.002\n1 6 0.003\n")
-    with pytest.raises(InputError, match=r"test\.txt is both replayed and in the history"):
+    for price, name in enumerate(("train.txt", "test.txt")):
+        (tmp_path / name).write_text(f"0 70 0.002\n1 {price} 0.003\n")
+    with pytest.raises(InputError, match=r"test\.txt are both replayed and in the history"):
         market_of(log=tmp_path / "test.txt", history=tmp_path)
 
 

@@ -70,6 +70,28 @@ def test_arguments_override_a_scenarios_seats_as_flags_do():
     assert result.records.filter(seat=first["name"])["bid_micros"].max() == 30_000_000
 
 
+def test_numpys_values_and_columns_that_are_not_read_do_no_harm():
+    rows = scored(0, 1, 100)
+    cluttered = rows.with_columns(wait=pl.duration(days=1), seen=pl.lit([1, 2]))
+    usual = backtest(rows, "const", budget=10, seed=1, settings={"price": 40}).seats
+    numbers = {"budget": np.float64(10), "seed": np.int64(1), "settings": {"price": np.float32(40)}}
+    assert backtest(cluttered, "const", **numbers).seats.equals(usual)
+    assert compare(rows, strategy="const", sweep={"price": np.arange(10, 30, 10)})["name"].len() == 2
+
+
+def test_rows_in_memory_are_refused_as_their_own_history():
+    with pytest.raises(InputError, match="both replayed and in the history"):
+        compare(scored(0, 1, 100), "lin", history=scored(0, 1, 100))
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"sweep": {"price": 50}}, {"settings": {"price": "abc"}}, {"seed": object()}]
+)
+def test_a_wrong_argument_is_named(wrong):
+    with pytest.raises(InputError, match=f"^{next(iter(wrong))}: "):
+        compare(scored(0, 1, 100), "const", **wrong)
+
+
 def test_functions_of_one_name_each_get_a_row():
     low, high = (lambda pctr, state, price=price: price for price in (10, 30))
     rows = compare(scored(0, 1, 40), [low, high], "none")

@@ -42,6 +42,24 @@ def test_a_table_beside_its_copy_is_refused(tmp_path):
         open_log([tmp_path])
 
 
+def test_a_second_download_is_refused_unless_its_name_makes_it_another_day(tmp_path):
+    for name in ("dated/2024-05-01.csv", "dated/2024-05-02.csv", "twice/log.csv", "twice/log (1).csv"):
+        write(tmp_path / name, ["clicked", "price"], ["0", "1"])
+    assert len(open_log([tmp_path / "dated"]).days) == 2
+    with pytest.raises(InputError, match="look like copies"):
+        open_log([tmp_path / "twice"])
+
+
+def test_a_table_that_lacks_a_column_of_the_others_is_pointed_out(tmp_path, caplog):
+    (tmp_path / "a.csv").write_text("clicked,price,floor,domain,slot\n0,2,1,a,b\n")
+    (tmp_path / "b.csv").write_text("clicked,price,floor,domain\n0,2,1,a\n")
+    open_log([tmp_path])
+    assert "b.csv has no slot column" in caplog.text
+    (tmp_path / "b.csv").write_text("clicked,price,domain,slot\n0,2,a,b\n")
+    with pytest.raises(InputError, match=r"b\.csv has no floor column"):
+        open_log([tmp_path])
+
+
 def test_a_runs_records_are_no_part_of_the_log(tmp_path):
     undated(tmp_path / "log.csv", 1)
     records = RunFolder.create(tmp_path / "runs", "backtest", {}).records

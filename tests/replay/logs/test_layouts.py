@@ -25,7 +25,7 @@ EXPECTED = {
     **{"floor_micros": 5_000_000, "clicked": False, "pctr": None, "true_ctr": None, "width": 300},
     **{"height": 250, "domain": "site", "slot": "9223372032561069219", "region": "3", "city": "9"},
     **{"exchange": "2", "format": "Na", "visibility": "FirstView", "user_agent": "Agent/1 (X, #é)"},
-    **{"tags": "10006,10110", "ip": "10.1.2.*", "user_id": "user~1", "url": "page"},
+    **{"tags": "10006,10110", "ip": "10.1.2.*", "user_id": "user~1"},
 }
 
 
@@ -143,8 +143,8 @@ def test_compressed_files_whole_and_cut_short(tmp_path, suffix, module):
 def test_globs_and_files_named_twice(tmp_path):
     folder = tmp_path / "logs [old]"
     first = write(folder / "a.txt", raw())
-    write(folder / "b.txt", raw())
-    write(folder / "c.dat", raw())
+    write(folder / "b.txt", raw(bidid="b"))
+    write(folder / "c.dat", raw(bidid="c"))
     assert totals(open_log([tmp_path / "*/*.txt", first]))[0] == 2
     assert totals(open_log([first, folder]))[0] == 3
 

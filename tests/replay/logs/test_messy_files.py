@@ -32,6 +32,7 @@ SAVINGS = {
     "semicolons": lambda rows: saved(rows, delimiter=";"),
     "decimal commas": lambda rows: saved(rows, delimiter=";").replace("12.5", "12,5"),
     "all quoted": lambda rows: saved(rows, quoting=csv.QUOTE_ALL),
+    "spaces and quotes": lambda rows: saved(rows, delimiter=" ", quoting=csv.QUOTE_ALL),
     "quoted tabs": lambda rows: saved(rows, delimiter="\t", quoting=csv.QUOTE_ALL),
     "blank rows": lambda rows: saved([[], rows[0], [], rows[1], ["  "], *rows[2:], [""] * 27, []]),
     "title": lambda rows: "Price by region and city\n\n" + saved(rows),
@@ -57,6 +58,34 @@ def test_headers_in_any_case_and_order_and_codes_saved_as_floats(tmp_path):
     messy = tmp_path / "messy.csv"
     messy.write_text(saved(row[::-1] for row in rows).replace(",1001,", ",1001.0,"), encoding="utf-8")
     assert table(messy).equals(table(write(tmp_path / "clean.txt", *ROWS)))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'time;clicked;price;region;user_agent\n2024-05-01 00:00:06;0;1,5;7,0;"x ""y"" z"\n',
+        'time\tclicked\tprice\tregion\tuser_agent\n2024-05-01 00:00:06 UTC\t0\t1.5\t7.0\t"x ""y"" z"\n',
+    ],
+)
+def test_exports_of_pandas_and_warehouses(tmp_path, text):
+    (tmp_path / "log.csv").write_text(text)
+    row = table(tmp_path / "log.csv").select("time_ms", "price_micros", "region", "user_agent").row(0)
+    assert row == (1_714_521_606_000, 1_500_000, "7", 'x "y" z')
+
+
+def test_parquet_cells_are_tidied_like_text(tmp_path):
+    columns = {
+        "clicked": [0],
+        "price": [1],
+        "advertiser": ["7  "],
+        "region": [float("nan")],
+        "tags": [[1, 2]],
+    }
+    pl.DataFrame(columns).write_parquet(tmp_path / "log.parquet")
+    assert table(tmp_path / "log.parquet").select("advertiser", "region", "tags").row(0) == ("7", None, "1,2")
+    pl.DataFrame(columns | {"slot": [{"id": 1}]}).write_parquet(tmp_path / "log.parquet")
+    with pytest.raises(InputError, match="slot holds Struct"):
+        table(tmp_path / "log.parquet")
 
 
 def test_scored_rows_in_aligned_columns(tmp_path):

@@ -80,7 +80,7 @@ def test_a_report_is_rebuilt_from_a_folder_that_has_moved(backtests, tmp_path):
 def test_runs_are_compared(browser, backtests, tmp_path):
     command(tmp_path, "report", backtests / "poor", backtests / "rich")
     charts = browser.open(tmp_path / "report.html").charts()
-    assert browser.texts("h1")[0].startswith("rich won the most clicks")
+    assert browser.texts("h1")[0].startswith(f"{HOSTILE} in rich won the most clicks")
     assert len(charts["Cumulative clicks"]) == 4
     assert "budget20200" in browser.texts("tr")
 
