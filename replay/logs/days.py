@@ -66,14 +66,15 @@ class DayWriter:
     def _flush(self, open_day: date | None) -> None:
         held, self._held = self._held, defaultdict(list)
         for day, pieces in held.items():
-            if day == open_day:
-                pieces, self._held[day] = _early_and_late(pieces)
-            if pieces:
-                parts = self._parts[day]
-                parts.append(self._write(f"{day}.{len(parts)}.parquet", pl.concat(pieces)))
+            table = in_time_order(pl.concat(pieces))
+            if day == open_day and (waiting := int(len(table) * WAITING_SHARE)):
+                # A filter copies the rows, where a slice would keep all of the table's text in memory.
+                late = pl.int_range(pl.len()) >= len(table) - waiting
+                table, self._held[day] = table[:-waiting], [table.filter(late)]
+            parts = self._parts[day]
+            parts.append(self._write(f"{day}.{len(parts)}.parquet", table))
 
     def _write(self, file: str, table: pl.DataFrame) -> _Part:
-        table = in_time_order(table)
         # Most of the bytes are random ids, which a compressor spends time on and cannot shrink.
         table.write_parquet(
             self._folder / file,
@@ -91,7 +92,7 @@ class DayWriter:
     def _stored(self, day: date, parts: Sequence[_Part]) -> StoredDay:
         files = [part.file for part in parts]
         if any(later.first_ms < earlier.last_ms for earlier, later in pairwise(parts)):
-            merged = self._write(f"{day}.parquet", scan(self._folder, files).collect().rechunk())
+            merged = self._write(f"{day}.parquet", in_time_order(scan(self._folder, files).collect()))
             for file in files:
                 (self._folder / file).unlink()
             return StoredDay([merged.file], merged.totals)
@@ -100,16 +101,3 @@ class DayWriter:
             name: sum_totals(part.totals[name] for part in parts if name in part.totals) for name in names
         }
         return StoredDay(files, totals)
-
-
-def _early_and_late(pieces: Sequence[pl.DataFrame]) -> tuple[list[pl.DataFrame], list[pl.DataFrame]]:
-    times = pl.concat(piece["time_ms"] for piece in pieces)
-    cut_ms = times.quantile(1 - WAITING_SHARE, interpolation="lower")
-    early, late = [], []
-    for piece in pieces:
-        is_late = piece["time_ms"] > cut_ms
-        if is_late.any():
-            late.append(piece.filter(is_late))
-            piece = piece.filter(~is_late)
-        early.append(piece)
-    return early, late
