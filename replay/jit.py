@@ -20,7 +20,7 @@ def make_jitable(modules: Iterable[ModuleType], but: Container[object] = ()) -> 
     for module in modules:
         for _, function in inspect.getmembers(module, inspect.isfunction):
             if function.__module__ == module.__name__ and function not in but:
-                register_jitable(function)
+                register_jitable(forceinline=True)(function)
 
 
 def named_for_cache(

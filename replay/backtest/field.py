@@ -45,7 +45,7 @@ class Showing:
 class Field:
     def __init__(self, market: Market, days: Iterable[Stretch]) -> None:
         self._market = market
-        self.days = [replace(day, table=day.table.select(KEPT_COLUMNS), model=None) for day in days]
+        self.days = [replace(day, table=day.table.select(KEPT_COLUMNS).rechunk(), model=None) for day in days]
         self.auctions = sum(map(len, self.days))
         self._price_micros = sum(int(day.table["price_micros"].sum()) for day in self.days)
 

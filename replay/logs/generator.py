@@ -102,6 +102,8 @@ def generate(
             table = _logged_day(index, rows_per_day, seed, scale, ctr)
             _write_day(Path(staging), FIRST_DAY + timedelta(days=index), table, round(LOGGED_BID * scale))
             totals.append(DayTotals(len(table), *table.select(pl.sum("clicked", "price_micros")).row(0)))
+            # Otherwise two days are in memory while the next one is made.
+            del table
             on_day(index + 1)
         _refuse_to_mix(folder)
         for path in Path(staging).iterdir():
