@@ -155,6 +155,7 @@ class Exchange:
             sale.paid_micros += offer.paid_micros
             sale.clicked |= clicked
             seat.notices.won(offer, lot.number, now, clicked)
+        sale.offers.clear()
         sale.closed = True
         self.auctions += 1
         sale.host.closed(sale)

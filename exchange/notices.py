@@ -37,10 +37,11 @@ class Notice(Struct, gc=False):
     kind: str
     pool: Pool
     message: bytes
-    offer: Offer
     number: int
     closed_at: float
-    click_follows: bool
+    paid_micros: int | None
+    # The offer whose click follows. Others are not kept, since freeing them later, out of cache, is slow.
+    clicked: Offer | None
     failures: int = 0
     is_copy: bool = False
 
@@ -91,13 +92,13 @@ class Notices:
         try:
             pool, message = self._routes.resolve(expand(url, offer))
         except InputError as error:
-            self._undelivered("blocked", kind, offer, str(error))
+            self._undelivered("blocked", kind, offer.paid_micros, str(error))
             if click_follows:
                 self._click(offer, number, now)
             return
         if self._names_device and kind == "burl":
             message = _on_behalf_of(offer.request.device, message)
-        notice = Notice(kind, pool, message, offer, number, now, click_follows)
+        notice = Notice(kind, pool, message, number, now, offer.paid_micros, offer if click_follows else None)
         self.pending += 1
         if self.pending > MAX_PENDING:
             self._give_up(notice, f"more than {MAX_PENDING:,} notices were waiting")
@@ -132,18 +133,18 @@ class Notices:
             self._rest(wait, self._attempt, notice)
 
     def _give_up(self, notice: Notice, reason: str) -> None:
-        self._undelivered("lost", notice.kind, notice.offer, reason)
+        self._undelivered("lost", notice.kind, notice.paid_micros, reason)
         self._end(notice)
 
-    def _undelivered(self, outcome: str, kind: str, offer: Offer, reason: str) -> None:
+    def _undelivered(self, outcome: str, kind: str, paid_micros: int | None, reason: str) -> None:
         self._counts[outcome][kind] += 1
         self._books.note(f"{outcome} {kind}", reason)
         if kind == "burl":
-            self._books.unbilled_nanos += offer.paid_micros or 0
+            self._books.unbilled_nanos += paid_micros or 0
 
     def _end(self, notice: Notice) -> None:
-        if notice.click_follows:
-            self._click(notice.offer, notice.number, notice.closed_at)
+        if notice.clicked:
+            self._click(notice.clicked, notice.number, notice.closed_at)
         self.pending -= 1
         if self.on_quiet and self.pending == self.resting:
             self.on_quiet()
@@ -190,7 +191,7 @@ class Notices:
     def _repeat(self, notice: Notice) -> None:
         self._counts["repeated"][notice.kind] += 1
         self.pending += 1
-        copy = replace(notice, click_follows=False, is_copy=True)
+        copy = replace(notice, clicked=None, is_copy=True)
         copy.pool.send(copy.message, self._answered, copy)
 
     def _strikes(self, fault: str, share: float, notice: Notice) -> bool:
