@@ -4,6 +4,8 @@ import asyncio
 import re
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from http.client import HTTPConnection
 from itertools import cycle, islice
 from pathlib import Path
@@ -12,8 +14,10 @@ from urllib.parse import urlsplit
 import httptools
 import msgspec
 
+from bidder.ctr.model import Model
 from exchange.endpoint import Endpoint
 from exchange.http.loop import run
+from exchange.openrtb.request import decode_request
 
 RECORDED_AUCTIONS = 5000
 
@@ -72,6 +76,27 @@ class Server(Peer):
         self.body = b""
 
 
+class ScoringServer(Server):
+    """Also decodes each request and works out its pCTR, for all the reads of a loop's turn together."""
+
+    def __init__(self, recording: Recording, model: Model, waiting: list["ScoringServer"]) -> None:
+        super().__init__(recording)
+        self.model, self.waiting = model, waiting
+
+    def on_message_complete(self) -> None:
+        if not self.waiting:
+            asyncio.get_running_loop().call_soon(self.answer_all)
+        self.waiting.append(self)
+
+    def answer_all(self) -> None:
+        now_ms = time.time_ns() // 1_000_000
+        for request in [decode_request(each.body) for each in self.waiting]:
+            self.model.score(request, request.imp[0], now_ms)
+        for each in self.waiting:
+            each.transport.write(next(each.answers))
+        self.waiting.clear()
+
+
 class Client(Peer):
     """Keeps `depth` messages in flight. A bid is followed by a notice, and anything else ends an auction."""
 
@@ -92,8 +117,8 @@ class Client(Peer):
         self.body = b""
 
 
-async def serve(recording: Recording) -> None:
-    server = await asyncio.get_running_loop().create_server(lambda: Server(recording), "127.0.0.1", 0)
+async def serve(protocol: Callable[[], Server]) -> None:
+    server = await asyncio.get_running_loop().create_server(protocol, "127.0.0.1", 0)
     print(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/bid", flush=True)
     await server.serve_forever()
 
@@ -114,6 +139,8 @@ async def auctions_per_second(recording: Recording, url: str, connections: int, 
 if __name__ == "__main__":
     recorded = msgspec.msgpack.decode(Path(sys.argv[2]).read_bytes(), type=Recording)
     if sys.argv[1] == "server":
-        run(serve(recorded))
+        run(serve(partial(Server, recorded)))
+    elif sys.argv[1] == "scoring-server":
+        run(serve(partial(ScoringServer, recorded, Model.load(sys.argv[3]), [])))
     else:
         print(run(auctions_per_second(recorded, sys.argv[3], *map(int, sys.argv[4:]))))

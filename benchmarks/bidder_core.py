@@ -1,4 +1,4 @@
-"""One bidder core under wrk, with the model, ledger, SQLite bank and metrics on, against three baselines."""
+"""One bidder core under wrk, with the model, ledger, SQLite bank and metrics on, against baselines."""
 
 import asyncio
 import re
@@ -48,16 +48,17 @@ def measure(scratch: Path) -> list[Figure]:
             serving("benchmarks.plain_stack", "bidder", work.model, work.booster) as plain_url,
             serving("benchmarks.plain_stack", "no-content") as empty_url,
             serving("benchmarks.bare_stack", "server", recording) as bare_url,
+            serving("benchmarks.bare_stack", "scoring-server", recording, work.model) as scoring_url,
         ):
-            urls = (bidder.bid_urls[0], plain_url, empty_url, bare_url)
-            # In turns, so that a noisy minute hits all four alike.
+            urls = (bidder.bid_urls[0], plain_url, empty_url, bare_url, scoring_url)
+            # In turns, so that a noisy minute hits all alike.
             rounds = [[wrk(url, work.requests) for url in urls] for _ in range(ROUNDS)]
         admin = AdminClient(bidder.admin_url, bidder.token)
         totals = asyncio.run(admin.totals())
         started = time.perf_counter()
         asyncio.run(admin.push(Plan(), work.model.read_bytes()))
         swap_seconds = time.perf_counter() - started
-    ours, plain, empty, bare = map(median, zip(*rounds, strict=True))
+    ours, plain, empty, bare, scoring = map(median, zip(*rounds, strict=True))
     bid_share = sum(row.bids for row in totals) / sum(row.auctions for row in totals)
     return [
         Figure(f"bidlab, with {work.trees} trees", ours, "requests/s"),
@@ -65,6 +66,7 @@ def measure(scratch: Path) -> list[Figure]:
         Figure("the plain stack", plain, "requests/s"),
         Figure("aiohttp answering 204", empty, "requests/s"),
         Figure("bare httptools, same bytes", bare, "requests/s"),
+        Figure("bare httptools with only the decoding and the pCTR", scoring, "requests/s"),
         Figure("bidlab / the plain stack", ours / plain, "x", at_least=10),
         Figure("bidlab / aiohttp answering 204", ours / empty, "x", at_least=1.5),
         Figure("bidlab / bare httptools", 100 * ours / bare, "%", at_least=60),
