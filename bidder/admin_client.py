@@ -1,5 +1,8 @@
 """The client of a seat's admin API."""
 
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
 from io import BytesIO
 from typing import TypeVar
 
@@ -7,13 +10,15 @@ import aiohttp
 import msgspec
 
 from bidder.plan import Plan
-from bidder.status import Change, Status
+from bidder.status import Change, Outdated, Status
 from bidder.totals import ArmTotals
 from exchange.openrtb.errors import InputError
 
 Value = TypeVar("Value")
 # A little longer than the bidder gives a change of plan.
 _TIMEOUT = aiohttp.ClientTimeout(total=130, sock_connect=5)
+# Together longer than a host takes to follow another's change.
+MAX_ATTEMPTS, RETRY_SECONDS = 50, 0.1
 
 
 class AdminError(InputError):
@@ -34,12 +39,23 @@ class AdminClient:
     async def plan(self) -> Plan:
         return self._decode(await self._call("GET", "/plan"), Plan)
 
-    async def push(self, plan: Plan, model: bytes | None = None) -> int:
+    async def change_plan(self, change: Callable[[Plan], Plan]) -> int:
+        """Changes the plan in force, and starts again if someone else got in between."""
+        for _ in range(MAX_ATTEMPTS):
+            plan = await self.plan()
+            if (changed := change(plan)) == plan:
+                return plan.version
+            with suppress(Outdated):
+                return await self.push(changed, replaces=plan.version)
+            await asyncio.sleep(RETRY_SECONDS)
+        raise BidderUnavailable(f"{self.url}: its plan keeps changing")
+
+    async def push(self, plan: Plan, model: bytes | None = None, replaces: int | None = None) -> int:
         """Returns once every worker bids with it.
 
         The result is the plan's version, or the next free one if that is not above the version in force.
         """
-        answer = await self._call("PUT", "/plan", msgspec.json.encode(Change(plan, model)))
+        answer = await self._call("PUT", "/plan", msgspec.json.encode(Change(plan, model, replaces)))
         return self._decode(answer, dict[str, int])["version"]
 
     async def totals(self) -> list[ArmTotals]:
@@ -68,7 +84,13 @@ class AdminClient:
             ) from None
         if response.status == 200:
             return answer
-        kind = BidderUnavailable if response.status >= 500 else AdminError
+        kind = (
+            Outdated
+            if response.status == 409
+            else BidderUnavailable
+            if response.status >= 500
+            else AdminError
+        )
         raise kind(f"{self.url}: {self._decode(answer, dict[str, str]).get('error', response.status)}")
 
     def _decode(self, answer: bytes, kind: type[Value]) -> Value:

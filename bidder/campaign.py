@@ -147,9 +147,9 @@ class LiveCampaign:
         if not self.arms.window:
             self._charge_the_rest_of_the_day()
 
-    def view(self) -> CampaignView:
+    def view(self, now_ms: int) -> CampaignView:
         purse, budget, runners = self.purses[0], self.settings.budget, self.arms.runners
-        planned = [runner.planned_nanos for runner in runners if runner.planned_nanos is not None]
+        planned = [due for runner in runners if (due := runner.planned_nanos(now_ms)) is not None]
         # In a window the arms plan only that; what the day spent before it is behind us.
         earlier = max(0, purse.spent_nanos - sum(runner.state.spent_nanos for runner in runners))
         paces = {runner.name: runner.state.pace for runner in runners}

@@ -1,10 +1,11 @@
 """What a seat is told to do. A plan has campaigns, and a campaign has arms. It is swapped as a whole."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
 from bidder.history import History
+from exchange.openrtb.errors import InputError
 from exchange.openrtb.money import MAX_BUDGET
 
 Name = Annotated[str, Meta(min_length=1, max_length=64)]
@@ -107,3 +108,17 @@ class Plan(_Part, frozen=True, kw_only=True):
         # iPinYou's prices are only nominally CNY, so default books take them at par.
         usual = {"CNY": 1.0} if self.currency == "USD" else {}
         return (usual if self.rates is None else self.rates) | {self.currency: 1.0}
+
+
+def read_budgets(campaigns: list[Any], *, required: bool) -> list[Any]:
+    """Takes campaigns as they are written. No limit may be "none", since TOML has no null."""
+    read = []
+    for campaign in campaigns:
+        if isinstance(campaign, dict):
+            if required and "budget" not in campaign:
+                name = campaign.get("name", Campaign().name)
+                raise InputError(f'campaign {name!r} has no budget; give it money per day, or "none"')
+            if campaign.get("budget") == "none":
+                campaign = campaign | {"budget": None}
+        read.append(campaign)
+    return read

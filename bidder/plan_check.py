@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from bidder.arms import CampaignArms
-from bidder.plan import Plan
+from bidder.plan import Plan, read_budgets
 from bidder.strategies.registry import names_a_file
 from bidder.targeting import check_domain
 from exchange.openrtb.errors import InputError
@@ -29,13 +29,9 @@ def check_plan(plan: Plan) -> None:
         CampaignArms(campaign, plan.history, stream=0)
 
 
-def decode_plan(data: object, source: str) -> Plan:
-    """A budget of no limit may be written "none", since TOML has no null."""
-    match data:
-        case {"campaigns": list(campaigns)}:
-            for campaign in campaigns:
-                if isinstance(campaign, dict) and campaign.get("budget") == "none":
-                    campaign["budget"] = None
+def decode_plan(data: object, source: str, *, needs_budgets: bool = False) -> Plan:
+    if isinstance(data, dict) and isinstance(campaigns := data.get("campaigns", [{}]), list):
+        data = data | {"campaigns": read_budgets(campaigns, required=needs_budgets)}
     try:
         return msgspec.convert(data, Plan)
     except msgspec.ValidationError as error:

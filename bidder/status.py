@@ -3,14 +3,21 @@
 from msgspec import Struct
 
 from bidder.plan import Plan
+from exchange.openrtb.errors import InputError
 
 
 class Change(Struct, forbid_unknown_fields=True):
-    """The body of `PUT /plan` when a model comes with it."""
+    """The body of `PUT /plan`, unless that is a bare plan. What it leaves out stays as it is."""
 
-    plan: Plan
+    plan: Plan | None = None
     # Base64 in JSON.
     model: bytes | None = None
+    # The version that the change was made from.
+    replaces: int | None = None
+
+
+class Outdated(InputError):
+    """Another change came first."""
 
 
 class ArmView(Struct):

@@ -121,6 +121,8 @@ class Exchange:
         elif route.missing_since is not None:
             seat.recovered(route)
 
+        if len(offers) > 1 and outcome is BID:
+            seat.books.partly_invalid += any(offer.breach for offer in offers)
         for offer in offers:
             if outcome is BID and not offer.breach:
                 sale.offers.append(offer)

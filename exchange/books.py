@@ -35,6 +35,8 @@ class Books:
     # The part of the spend whose `burl` was lost or blocked, so that the bidder cannot know of it.
     unbilled_nanos: int = 0
     answers: dict[str, int] = field(default_factory=lambda: dict.fromkeys(OUTCOMES, 0))
+    # Answers that count as a bid, and also had an invalid one.
+    partly_invalid: int = 0
     # Broken rules, by name.
     invalid: Counter[str] = field(default_factory=Counter)
     # By outcome, then by kind.

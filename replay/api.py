@@ -1,6 +1,6 @@
 """Backtests from Python, as in a notebook. Nothing is written but the cache of parsed logs."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from bidder.strategies.outside import source_of
 from bidder.strategies.registry import register
 from exchange.openrtb.errors import InputError
 from replay.backtest.comparison import Comparison, table_of
@@ -69,6 +70,7 @@ def _names(strategies: Sequence[StrategyLike]) -> list[str]:
 
 @contextmanager
 def _scenario(scenario: str | Path | None = None, **fields: Any) -> Iterator[Scenario]:
+    source_of.cache_clear()
     given = {key: value for key, value in fields.items() if value is not None}
     with TemporaryDirectory(prefix="bidlab-") as folder:
         for key in ("log", "history"):
@@ -91,9 +93,10 @@ def _plain(value: object) -> object:
     """What is usual in a notebook, as the values that a scenario takes."""
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
-    if isinstance(value, range | pl.Series):
-        return list(value)
     if isinstance(value, Path):
         return str(value)
-    remedy = "; convert it with polars.from_pandas" if type(value).__name__ == "DataFrame" else ""
-    raise TypeError(f"this takes no {type(value).__name__}{remedy}")
+    if type(value).__name__ in ("DataFrame", "LazyFrame"):
+        raise TypeError("give rows as a polars DataFrame, as from `polars.from_pandas` or `collect`")
+    if isinstance(value, Iterable):
+        return dict(value) if isinstance(value, Mapping) else list(value)
+    raise TypeError(f"this takes no {type(value).__name__}")

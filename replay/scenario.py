@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct, field
 
-from bidder.plan import Campaign, Creative, CreativePolicy, Name
+from bidder.plan import Campaign, Creative, CreativePolicy, Name, read_budgets
 from bidder.tuning.settings import TuneSettings
 from exchange.endpoint import Endpoint
 from exchange.faults import Faults
@@ -52,6 +52,9 @@ class Seat(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
             raise InputError(f"seat {self.name!r} takes only one of strategy, campaigns, url and endpoint")
         if self.campaigns and (self.strategy or self.settings or self.budget is not None):
             raise InputError(f"seat {self.name!r} has campaigns, so give each its own budget and arms")
+        has_creatives = (self.creatives, self.creative_policy) != ((Creative(),), "thompson")
+        if has_creatives and (self.campaigns or self.foreign):
+            raise InputError(f"seat {self.name!r} has no use for creatives; its campaigns have their own")
 
     @property
     def foreign(self) -> Endpoint | None:
@@ -179,7 +182,11 @@ def read_scenario(file: str | Path) -> dict[str, Any]:
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not UTF-8 TOML: {error}") from None
     # Checked before flags are added, so that the file's faults are reported under its name.
-    make_scenario(fields, source=f"{path}: ")
+    scenario = make_scenario(fields, source=f"{path}: ")
+    if scenario.settings and all(seat.strategy != scenario.strategy for seat in scenario.seats):
+        raise InputError(
+            f"{path}: `settings` are for {scenario.strategy}, which no seat has; move them to one"
+        )
     return _anchored(_tidied(fields), path.parent)
 
 
@@ -194,14 +201,16 @@ def _tidied(fields: Mapping[str, Any]) -> dict[str, Any]:
         if isinstance(tidy.get(key), int | Path):
             tidy[key] = str(tidy[key])
     if isinstance(tidy.get("seat"), list):
-        tidy["seat"] = list(map(_with_url_in_endpoint, tidy["seat"]))
+        tidy["seat"] = list(map(_tidied_seat, tidy["seat"]))
     return tidy
 
 
-def _with_url_in_endpoint(seat: Any) -> Any:
+def _tidied_seat(seat: Any) -> Any:
     match seat:
         case {"url": url, "endpoint": dict(endpoint), **rest} if "url" not in endpoint:
             return rest | {"endpoint": endpoint | {"url": url}}
+        case {"campaigns": list(campaigns), **rest}:
+            return rest | {"campaigns": read_budgets(campaigns, required=True)}
     return seat
 
 
@@ -245,21 +254,23 @@ def overridden(fields: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str,
 
 
 def _strategy_holder(fields: dict[str, Any]) -> dict[str, Any]:
-    """A strategy and settings are for the first or the tuned seat, if seats are named. Rivals keep theirs."""
+    """Of named seats, a strategy and settings are for our first or the tuned one. Rivals keep theirs."""
     tuned = fields.get("tune", {}).get("seat")
     seats: list[dict[str, Any]] = fields.get("seat", [])
     for seat in seats:
-        if tuned in (None, seat["name"]) and not {"url", "endpoint", "campaigns"} & seat.keys():
+        if tuned in (None, seat["name"]) and not {"url", "endpoint"} & seat.keys():
+            if "campaigns" in seat:
+                raise InputError(f"seat {seat['name']!r} has campaigns; set their arms in the scenario")
             return seat
     if seats and not tuned:
-        raise InputError("every seat has campaigns or a URL; set strategies in the scenario")
+        raise InputError("every seat is a URL, and brings its own strategy")
     return fields
 
 
 def make_scenario(fields: Mapping[str, Any], source: str = "") -> Scenario:
     try:
         return msgspec.convert(_tidied(fields), Scenario)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, InputError) as error:
         problem = str(error).replace("`$.", "`")
         if unknown := re.search(r"unknown field `(.*?)`", problem):
             problem += f"; {_hint(unknown[1])}"

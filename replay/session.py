@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from bidder.ctr.model import Model
 from bidder.plan import Campaign, Plan
-from exchange.openrtb.money import to_money, to_nanos
+from exchange.openrtb.money import UNLIMITED_NANOS, to_money, to_nanos
 from replay.driver import Driver, Outcomes, Stretch
 from replay.market import Market
 from replay.records import Records
@@ -26,13 +26,18 @@ class SeatScore(Struct):
     clicks: int = 0
     spend_nanos: int = 0
     expected_clicks: float = 0.0
-    # The budget of each campaign's day or window that was played. None is no limit.
-    budgets: dict[str, float | None] = field(default_factory=dict)
+    # By campaign, the budget of each day and of each window that was played. None is no limit.
+    days: dict[str, dict[str, float | None]] = field(default_factory=dict)
+    windows: dict[str, dict[str, float | None]] = field(default_factory=dict)
 
     @property
     def budget(self) -> float | None:
-        limits = list(self.budgets.values())
-        return None if not limits or None in limits else to_money(sum(map(to_nanos, limits)))
+        limits = [min(_sum_nanos(self.days[name]), _sum_nanos(self.windows.get(name))) for name in self.days]
+        return None if not limits or max(limits) >= UNLIMITED_NANOS else to_money(sum(limits))
+
+
+def _sum_nanos(budgets: dict[str, float | None] | None) -> int:
+    return sum(map(to_nanos, budgets.values())) if budgets else UNLIMITED_NANOS
 
 
 class Score(Struct):
@@ -114,9 +119,12 @@ class Session:
             seat.expected_clicks += float(won_pctr.sum())
             if name in self.plans:
                 for campaign in self.plans[name].campaigns:
-                    seat.budgets.update(_period_budget(campaign, time_ms) for time_ms in times_ms)
+                    days = (_local_day(campaign, time_ms) for time_ms in times_ms)
+                    seat.days.setdefault(campaign.name, {}).update(dict.fromkeys(days, campaign.budget))
+                    if window := campaign.window:
+                        seat.windows.setdefault(campaign.name, {})[window.name] = window.budget
             else:
-                seat.budgets[day] = self.market.daily_budgets[name]
+                seat.days.setdefault("", {})[day] = self.market.daily_budgets[name]
 
     def _seat_summary(self, name: str, seat: SeatScore) -> dict[str, Any]:
         campaigns = self.plans[name].campaigns if name in self.plans else ()
@@ -135,8 +143,5 @@ class Session:
         }
 
 
-def _period_budget(campaign: Campaign, time_ms: int) -> tuple[str, float | None]:
-    if campaign.window and campaign.window.budget is not None:
-        return f"{campaign.name}/{campaign.window.name}", campaign.window.budget
-    day = datetime.fromtimestamp(time_ms / 1000, ZoneInfo(campaign.timezone)).date()
-    return f"{campaign.name}/{day}", campaign.budget
+def _local_day(campaign: Campaign, time_ms: int) -> str:
+    return datetime.fromtimestamp(time_ms / 1000, ZoneInfo(campaign.timezone)).date().isoformat()

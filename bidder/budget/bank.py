@@ -32,6 +32,8 @@ from bidder.totals import ArmTotals
 FORMAT = 1
 RECEIPTS_KEPT = 512
 _ALIVE_SECONDS = 10
+# After this long a worker's lease shows as written off, even if none has taken its place.
+_SILENT_SECONDS = 60
 _FORGOTTEN_SECONDS = 30 * 86_400
 # Stands for all dead incarnations in a topic.
 _THE_DEAD = 0
@@ -160,6 +162,9 @@ class Bank:
                 position = member.receipts_written % RECEIPTS_KEPT
                 documents.put(_name("receipts", slots[report.incarnation], position), report.receipts)
                 member.receipts_written += 1
+        # Against this worker's last report, so that an outage of the bank makes nobody look dead.
+        since_s = member.seen_s - _SILENT_SECONDS
+        heard = {other.incarnation for other in roster.members.values() if other.seen_s >= since_s}
         member.last_report, member.seen_s = report.number, now_s
 
         grants = []
@@ -172,7 +177,7 @@ class Bank:
                 fund.spent_nanos += claim.spent_nanos
             if is_new and isinstance(claim.period, int):
                 node.overspend_nanos += max(0, min(claim.spent_nanos, fund.spent_nanos - fund.budget_nanos))
-            grants.append(_renew(fund, claim, report.incarnation, slots.keys()))
+            grants.append(_renew(fund, claim, report.incarnation, heard))
             documents.put(name, fund)
         others = _share(documents, report, slots.keys())
         documents.put("roster", roster)

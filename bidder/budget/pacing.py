@@ -10,9 +10,10 @@ from exchange.openrtb.money import UNLIMITED_NANOS
 LAST_POSITION = CURVE_STEPS - 1e-9
 LOWEST_PACE = 0.5
 HIGHEST_PACE = 2.0
-# Auctions without a win before the pace rises. Otherwise a rival that always bids a little more shuts an arm
-# out for good, since only a win could move its pace.
+# The pace rises after this many auctions, or this share of the period, without a win. Otherwise a rival that
+# always bids a little more shuts an arm out for good, since only a win could move its pace.
 PATIENCE = 500
+PATIENT_SHARE = 0.1
 # A forecast counts for as much as watching this share of the period.
 FORECAST_WEIGHT = 0.02
 # History may have missed some hours, so this share of traffic is expected evenly.
@@ -38,7 +39,8 @@ def advance(state: State, now_ms: int) -> None:
     if state.budget_nanos == UNLIMITED_NANOS:
         state.pace = 1.0
     elif state.spent_nanos <= 0:
-        state.pace = 1.0 if state.auctions <= PATIENCE else HIGHEST_PACE
+        is_early = state.auctions <= PATIENCE and progress - state.first_progress <= PATIENT_SHARE
+        state.pace = 1.0 if is_early else HIGHEST_PACE
     else:
         pace = progress * state.budget_nanos / state.spent_nanos
         state.pace = LOWEST_PACE if pace < LOWEST_PACE else HIGHEST_PACE if pace > HIGHEST_PACE else pace

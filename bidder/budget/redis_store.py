@@ -36,7 +36,7 @@ class RedisStore:
         except (ValueError, TypeError):
             # The library's message can quote a password.
             raise BankError(
-                f"its URL is malformed; write it like redis://HOST:6379/0, and set {PASSWORD_VARIABLE}"
+                "its URL is malformed; write it like redis://HOST:6379/0, with any @ of a value as %40"
             ) from None
         # Hosted services often withhold CONFIG.
         with suppress(redis.RedisError):

@@ -14,7 +14,7 @@ from bidder.plan_check import decode_plan
 from bidder.serving.figures import status_of, trouble_of
 from bidder.serving.metrics import BidderCollector
 from bidder.serving.supervisor import Supervisor
-from bidder.status import Change
+from bidder.status import Change, Outdated
 from exchange.openrtb.errors import InputError
 
 MAX_BODY_BYTES = 128 * 1024 * 1024
@@ -65,6 +65,8 @@ class Admin:
             return response
         try:
             return await handler(request)
+        except Outdated as error:
+            return _json({"error": str(error)}, 409)
         except InputError as error:
             return _json({"error": str(error)}, 400)
         except (BankError, TimeoutError) as error:
@@ -111,14 +113,16 @@ class Admin:
     async def _push(self, request: web.Request) -> web.Response:
         try:
             body = msgspec.json.decode(await request.read())
-            if isinstance(body, dict) and "plan" in body:
-                change = msgspec.convert(body | {"plan": decode_plan(body["plan"], "the plan")}, Change)
-            else:
-                change = Change(decode_plan(body, "the plan"))
+            if not (isinstance(body, dict) and body.keys() & set(Change.__struct_fields__)):
+                body = {"plan": body}
+            if body.get("plan") is not None:
+                # The default budget could be far above the one in force.
+                body["plan"] = decode_plan(body["plan"], "the plan", needs_budgets=True)
+            change = msgspec.convert(body, Change)
         except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
             raise InputError(f"the plan: {error}") from None
         # A change that is half made goes on to its end, whatever becomes of this request.
-        push = asyncio.create_task(self._supervisor.push(change.plan, change.model))
+        push = asyncio.create_task(self._supervisor.push(change))
         self._pushes.add(push)
         push.add_done_callback(self._pushes.discard)
         return _json({"version": await asyncio.wait_for(asyncio.shield(push), PUSH_SECONDS)})

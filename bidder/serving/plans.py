@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from bidder.budget.bank import Bank
 from bidder.budget.stores import Documents
 from bidder.history import History
-from bidder.plan import MAX_GIVEN_VERSION, Plan
+from bidder.plan import MAX_GIVEN_VERSION, Campaign, Plan
 from bidder.settings import BidderSettings
+from bidder.status import Change, Outdated
 from exchange.openrtb.errors import InputError
 
 
@@ -35,9 +36,11 @@ def fetch(bank: Bank, known: Edition | None = None) -> tuple[Edition, bytes | No
     return bank.store.transact(read)
 
 
-def revise(current: Edition, plan: Plan | None, model: bytes | None) -> Edition:
-    """The edition with this plan and model, where None keeps one. A plan with no history keeps that too."""
-    edition = current
+def revise(current: Edition, change: Change) -> Edition:
+    """A plan with no history keeps the one in force."""
+    edition, plan, model = current, change.plan, change.model
+    if change.replaces not in (None, current.plan.version):
+        raise Outdated(f"the plan is at version {current.plan.version}, not {change.replaces}; read it again")
     if plan is not None:
         history = current.plan.history if plan.history == History() else plan.history
         edition = replace(edition, plan=_numbered(replace(plan, history=history), current))
@@ -56,10 +59,17 @@ def revise_at_start(current: Edition, settings: BidderSettings, model: bytes | N
             plan_digest = sha256(msgspec.json.encode(orders, order="deterministic")).digest()
         if plan_digest == current.given_plan_digest:
             plan = replace(current.plan, history=plan.history)
+        elif settings.plan_flags and "budget" not in settings.plan_flags:
+            _refuse_to_reset_budgets(current)
     if model is not None:
         model_digest = sha256(model).digest()
-    edition = revise(current, plan, None if model_digest == current.given_model_digest else model)
+    edition = revise(current, Change(plan, None if model_digest == current.given_model_digest else model))
     return _after(current, replace(edition, given_plan_digest=plan_digest, given_model_digest=model_digest))
+
+
+def _refuse_to_reset_budgets(current: Edition) -> None:
+    if [campaign.budget for campaign in current.plan.campaigns] != [Campaign().budget]:
+        raise InputError(f"these flags would replace the bank's plan ({gist(current)}); give --budget too")
 
 
 def _after(current: Edition, edition: Edition) -> Edition:
@@ -101,5 +111,5 @@ def gist(edition: Edition) -> str:
         f"{campaign.name}: {campaign.arms[0].strategy}, budget {campaign.budget}"
         for campaign in edition.plan.campaigns
     )
-    model = "a model" if edition.model_digest else "no model"
+    model = f"model {edition.model_digest.hex()[:8]}" if edition.model_digest else "no model"
     return "; ".join((f"version {edition.plan.version}", *campaigns, model))

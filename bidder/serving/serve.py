@@ -53,9 +53,9 @@ async def serve(
     if lifeline is not None:
         loop.add_reader(lifeline, stop, 0.0)
 
-    # Taken before the bank is touched, so that a start that fails leaves the plan there alone.
+    # Reserved before the bank is touched, so that a start that fails leaves the plan there alone.
     placeholder = ports.bind(settings.host, settings.admin_port)
-    placeholder.listen()
+    placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 0)
     supervisor = Supervisor(settings, [socket.socket(fileno=each) for each in listener_fds])
     try:
         await supervisor.spawn_workers()

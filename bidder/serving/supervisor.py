@@ -27,6 +27,7 @@ from bidder.serving import plans, ports
 from bidder.serving.handle import WorkerGone, WorkerHandle
 from bidder.serving.messages import Adopt, Drain, Order, Prepare, Probe, Welcome
 from bidder.settings import BidderSettings
+from bidder.status import Change
 from bidder.totals import ArmTotals
 from exchange.openrtb.errors import InputError
 
@@ -79,7 +80,7 @@ class Supervisor:
         stored = self.edition
         try:
             with _opening_bank():
-                await self._change(None, _read_model(self.settings.model), starting=True)
+                await self._change(Change(model=_read_model(self.settings.model)), starting=True)
         except WorkerGone:
             raise InputError("the workers died while starting; see the lines above") from None
         # A run gives its seats new accounts, so spend in one of those is from before a crash.
@@ -87,9 +88,11 @@ class Supervisor:
             log.warning(
                 "This bank has spend from an earlier replay. To replay those dates, name a new --bank."
             )
-        if stored.revision and stored.plan.campaigns == self.edition.plan.campaigns:
+        if not stored.revision:
+            log.info("The bank is new to seat %s, so nothing counts as spent yet.", self.settings.seat)
+        elif stored.plan.campaigns == self.edition.plan.campaigns:
             log.info("Going on with the bank's plan (%s). A new --bank starts afresh.", plans.gist(stored))
-        elif stored.revision:
+        else:
             now, before = plans.gist(self.edition), plans.gist(stored)
             log.warning("The flags replace the bank's plan (%s) with theirs (%s).", before, now)
         self._tasks = [asyncio.create_task(self._keep(position)) for position in self.workers]
@@ -121,12 +124,13 @@ class Supervisor:
             worker.finished.cancel()
         await asyncio.get_running_loop().run_in_executor(self._bank_thread, self.bank.store.close)
 
-    async def push(self, plan: Plan | None, model: bytes | None) -> int:
+    async def push(self, change: Change) -> int:
         """Returns the plan's version once it is in the bank and every worker bids with it."""
         while True:
             async with self._changing:
                 with suppress(WorkerGone):
-                    await self._change(plan, model, starting=False)
+                    await self._change(change, starting=False)
+                    log.info("The plan is now: %s.", plans.gist(self.edition))
                     return self.edition.plan.version
             await asyncio.sleep(RESTART_SECONDS)
 
@@ -138,15 +142,15 @@ class Supervisor:
         await self.probe(flush=True)
         return await self._at_bank(self.bank.totals)
 
-    async def _change(self, plan: Plan | None, model: bytes | None, starting: bool) -> None:
+    async def _change(self, change: Change, starting: bool) -> None:
         """Every worker checks the change before any takes it, so a bad one alters nothing."""
         while True:
             current, newer_model = await self._at_bank(lambda: plans.fetch(self.bank, self.edition))
             if starting:
-                edition = plans.revise_at_start(current, self.settings, model)
+                edition = plans.revise_at_start(current, self.settings, change.model)
             else:
-                edition = plans.revise(current, plan, model)
-            new_model = None if edition.model_digest == current.model_digest else model
+                edition = plans.revise(current, change)
+            new_model = None if edition.model_digest == current.model_digest else change.model
             check_files(edition.plan, self._files)
             known = newer_model or (self._model if starting else None)
             load = known if new_model is None else new_model
@@ -164,7 +168,7 @@ class Supervisor:
             await asyncio.sleep(FOLLOW_SECONDS)
             if (revision := self.bank.revision) > max(tried, self.edition.revision):
                 try:
-                    await self.push(None, None)
+                    await self.push(Change())
                 except BankError:
                     continue
                 except InputError as error:

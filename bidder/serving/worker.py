@@ -218,7 +218,7 @@ class Worker:
         seat = self._seat
         bidding = self._listening and seat.pause is None
         held = sum(purse.held_nanos for purse in seat.ledger.purses.values() if purse.is_day)
-        campaigns = [campaign.view() for campaign in seat.campaigns]
+        campaigns = [campaign.view(seat.now_ms) for campaign in seat.campaigns]
         return messages.View(seat.now_ms, seat.plan.version, bidding, seat.ledger.holds, held, campaigns)
 
 

@@ -21,10 +21,16 @@ def from_file(name: str) -> Strategy:
     if not file.endswith(".py") or not function:
         raise InputError(f"strategy {name!r} must name a file and a function, as in my_file.py:my_bid")
     try:
-        source = Path(file).read_bytes()
+        source = source_of(Path(file).resolve())
     except OSError as error:
         raise InputError(f"cannot read the strategy file {file}: {error.strerror}") from None
     return _from_source(name, Path(file).resolve(), source, function)
+
+
+@cache
+def source_of(file: Path) -> bytes:
+    """Read once, so that an edit does not change a run that is under way."""
+    return file.read_bytes()
 
 
 @cache
@@ -66,7 +72,7 @@ def fault_of(strategy: Strategy, outcome: object) -> str:
     return f"strategy {strategy.name} returned {outcome!r:.40}; return a finite CPM, or None for no bid"
 
 
-# The source is part of the key, so that a notebook sees edits to the file.
+# The source is part of the key, so that a notebook's next call sees edits to the file.
 @lru_cache(maxsize=64)
 def _from_source(name: str, path: Path, source: bytes, function: str) -> Strategy:
     module = ModuleType(f"bidlab_strategy_{crc32(bytes(path)):08x}")

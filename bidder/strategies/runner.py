@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from math import inf, nan
 from numbers import Real
 from typing import NamedTuple
 
+from bidder.budget.pacing import advance
 from bidder.strategies.kernel import NO_PCTR, learn, limit, observe
 from bidder.strategies.outside import fault_of
 from bidder.strategies.state import State
@@ -63,11 +65,11 @@ class ArmRunner:
         self._function = pricer.strategy.function
         self._arguments = pricer.arguments
 
-    @property
-    def planned_nanos(self) -> int | None:
-        """The spend that was due at the last auction; None without a budget."""
-        budget = self.state.budget_nanos
-        return None if budget == UNLIMITED_NANOS else int(budget * self.state.progress)
+    def planned_nanos(self, now_ms: int) -> int | None:
+        """The spend that is due by then, with or without traffic; None without a budget."""
+        state = copy(self.state)
+        advance(state, now_ms)
+        return None if state.budget_nanos == UNLIMITED_NANOS else int(state.budget_nanos * state.progress)
 
     def price(
         self,

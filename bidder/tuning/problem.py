@@ -75,6 +75,12 @@ def tuned_campaign(plan: Plan, name: str | None) -> Campaign:
     return plan.campaigns[names.index(name) if name else 0]
 
 
+def only_arm(campaign: Campaign) -> Arm:
+    if len(campaign.arms) > 1:
+        raise InputError(f"campaign {campaign.name!r} has several arms; leave it the one to tune")
+    return campaign.arms[0]
+
+
 def define_problem(
     settings: TuneSettings, arm: Arm, history: History, *, budget_cpm: float | None, trials: int, seed: int
 ) -> Problem:

@@ -59,13 +59,7 @@ class Replicas:
 
     def change_plans(self, change: Callable[[Plan], Plan]) -> None:
         """Changes the plan in force, so that what an operator has changed meanwhile stays."""
-
-        async def swap(client: AdminClient) -> None:
-            plan = await client.plan()
-            if (changed := change(plan)) != plan:
-                await client.push(changed)
-
-        _ask(self.banks, swap)
+        _ask(self.banks, lambda client: client.change_plan(change))
 
     def totals(self) -> list[ArmTotals]:
         return [row for rows in _ask(self.banks, AdminClient.totals) for row in rows]

@@ -74,7 +74,7 @@ class Histogram:
 class Tally(Struct):
     # Requests by outcome, and "answered".
     requests: dict[str, int] = field(default_factory=dict)
-    # From the exchange's books: "wins", "clicks", "spend_nanos", and "resent" requests.
+    # From the exchange's books: "wins", "clicks", "spend_nanos", "partly_invalid" and "resent" requests.
     totals: dict[str, int] = field(default_factory=dict)
     invalid: dict[str, int] = field(default_factory=dict)
     # By "outcome kind".
@@ -93,6 +93,7 @@ class Tally(Struct):
                 "wins": books.wins,
                 "clicks": books.clicks,
                 "spend_nanos": books.spend_nanos,
+                "partly_invalid": books.partly_invalid,
                 "resent": resent,
             },
             invalid=dict(books.invalid),

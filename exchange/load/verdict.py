@@ -42,6 +42,7 @@ def figures(tally: Tally, seconds: float, tmax_ms: float) -> dict[str, Any]:
         "bids": requests[books.BID],
         "no_bids": requests[books.NO_BID],
         "invalid": requests[books.INVALID],
+        "partly_invalid": totals["partly_invalid"],
         "late": requests[books.LATE] + unsent,
         "errors": requests[books.HTTP_ERROR] + requests[books.CONNECTION_ERROR],
         "http_errors": requests[books.HTTP_ERROR],
@@ -67,7 +68,9 @@ def figures(tally: Tally, seconds: float, tmax_ms: float) -> dict[str, Any]:
 
 
 def missed_share(result: dict[str, Any]) -> float:
-    return float(result["late"] + result["invalid"] + result["errors"]) / max(1, int(result["offered"]))
+    return sum(int(result[name]) for name in ("late", "invalid", "partly_invalid", "errors")) / max(
+        1, int(result["offered"])
+    )
 
 
 def failures(result: dict[str, Any], thresholds: Thresholds) -> Iterator[str]:
@@ -77,10 +80,7 @@ def failures(result: dict[str, Any], thresholds: Thresholds) -> Iterator[str]:
     if thresholds.max_p99 is not None and (p99 := result["latency_ms"]["p99"]) > thresholds.max_p99:
         yield f"p99 is {p99:.2f} ms, above --max-p99 {thresholds.max_p99:g}"
     shares = {name: result[name] / result["offered"] for name in ("late", "errors", "invalid", "bids")}
-    # A request with one valid bid counts as a bid, whatever came beside that.
-    shares["invalid"] = min(
-        max(shares["invalid"], sum(result["invalid_by_rule"].values()) / result["offered"]), 1
-    )
+    shares["invalid"] += result["partly_invalid"] / result["offered"]
     shares["missed"] = missed_share(result)
     for name in ("late", "errors", "invalid", "missed"):
         limit = getattr(thresholds, f"max_{name}")

@@ -59,13 +59,14 @@ def _find_campaign(plan: Plan, name: str | None) -> Campaign:
 
 
 async def _push(admin: AdminClient, name: str, ids: Sequence[str], weights: Sequence[float]) -> int:
-    # Read afresh, so that an operator's changes to the rest of the plan stay.
-    plan = await admin.plan()
-    old = next((campaign for campaign in plan.campaigns if campaign.name == name), None)
-    if old is None or [creative.id for creative in old.creatives] != ids:
-        raise InputError(f"the creatives of campaign {name} were changed meanwhile; start again")
-    campaigns = tuple(weighted(old, weights) if each is old else each for each in plan.campaigns)
-    return await admin.push(replace(plan, version=plan.version + 1, campaigns=campaigns))
+    def reweighted(plan: Plan) -> Plan:
+        old = next((campaign for campaign in plan.campaigns if campaign.name == name), None)
+        if old is None or [creative.id for creative in old.creatives] != ids:
+            raise InputError(f"the creatives of campaign {name} were changed meanwhile; start again")
+        campaigns = tuple(weighted(old, weights) if each is old else each for each in plan.campaigns)
+        return replace(plan, version=plan.version + 1, campaigns=campaigns)
+
+    return await admin.change_plan(reweighted)
 
 
 async def _until_batch_closes(admin: AdminClient, steering: Steering) -> None:

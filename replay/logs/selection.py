@@ -46,8 +46,9 @@ def log_files(paths: Sequence[str | Path], columns: Mapping[str, str]) -> list[L
         _note_skipped("without prices", [one.path for one in auctions if not one.has("price")])
         auctions = priced
     _refuse_a_mixture(auctions)
-    _mind_missing_columns(auctions)
-    _refuse_copies(auctions)
+    with_rows = [one for one in auctions if not one.headings or any(one.first_row.values())]
+    _mind_missing_columns(with_rows)
+    _refuse_copies(with_rows)
     return auctions + _click_files(files, auctions)
 
 

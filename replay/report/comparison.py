@@ -84,10 +84,12 @@ def _replays_page(runs: Runs, settings: Section) -> Page:
 
 
 def _answer(summaries: Mapping[str, Any]) -> tuple[str, str]:
-    """Among rivals it is about the first seat, which is the one that flags change, or the tuned one."""
+    """Among rivals it is about the seat that flags change: the tuned one, or else our first."""
     seats = {}
     for name, summary in summaries.items():
-        own, *rivals = sorted(summary["seats"], key=lambda seat: seat["name"] != summary.get("seat"))
+        own, *rivals = sorted(
+            summary["seats"], key=lambda seat: (seat["name"] != summary.get("seat"), not seat["strategy"])
+        )
         seats[f"{own['name']} in {name}" if rivals else name] = own
     clicks, spend = ({name: seat[key] for name, seat in seats.items()} for key in ("clicks", "spend"))
     first, *rest = sorted(seats, key=lambda name: (-clicks[name], spend[name]))

@@ -16,7 +16,7 @@ from bidder.admin_client import AdminError
 from bidder.plan import Arm, Campaign, Plan
 from bidder.settings import TOKEN_VARIABLE, Port
 from bidder.strategies.registry import find_strategy
-from bidder.tuning.problem import define_problem, tuned_campaign
+from bidder.tuning.problem import define_problem, only_arm, tuned_campaign
 from bidder.tuning.replicas import Replicas
 from bidder.tuning.settings import Length, TuneSettings
 from bidder.tuning.state import State
@@ -112,7 +112,7 @@ def _new_state(settings: ControlSettings, plan: Plan, campaign: Campaign) -> Sta
     budget_cpm = 1000 * campaign.budget / auctions if campaign.budget and auctions else None
     problem = define_problem(
         settings.tune,
-        campaign.arms[0],
+        only_arm(campaign),
         plan.history,
         budget_cpm=budget_cpm,
         trials=USUAL_TRIALS,
@@ -143,8 +143,8 @@ def _settle(windows: WallClockWindows, summary: Mapping[str, Any]) -> str:
     compared = summary["strategy"], summary["control"]["parameters"]
     try:
         windows.follow_operator()
-        own = windows.campaign.arms[0]
-        if (own.strategy, find_strategy(own.strategy).resolve(own.settings)) != compared:
+        own, *others = windows.campaign.arms
+        if others or (own.strategy, find_strategy(own.strategy).resolve(own.settings)) != compared:
             return "The bidders keep their settings, which have changed since the tuning began."
         windows.adopt((Arm(strategy=summary["strategy"], settings=summary["best"]["parameters"]),))
     except (AdminError, WindowFailed) as error:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import logging
 from collections import deque
+from hashlib import sha256
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
 
 from bidder.plan import Campaign, Plan
-from bidder.tuning.problem import define_problem, tuned_campaign
+from bidder.plan_check import strategy_files
+from bidder.tuning.problem import define_problem, only_arm, tuned_campaign
 from bidder.tuning.settings import WINDOW_AUCTIONS, Length, Limit
 from bidder.tuning.state import State
 from exchange.openrtb.clock import DAY_MS
@@ -43,6 +46,8 @@ class Experiment:
         self.settings = settings = scenario.tune
         if scenario.protocol:
             raise InputError(f"the {scenario.protocol} protocol is for `bidlab backtest` only")
+        if scenario.laps > 1:
+            raise InputError("a tuning plays as many laps as its trials take; leave out laps")
         seat = _tuned_seat(scenario)
         if settings.offline and any(each.foreign for each in scenario.seats):
             raise InputError("a seat with a url cannot be backtested; leave out --offline")
@@ -57,9 +62,11 @@ class Experiment:
         self._held_out = 0 if settings.frontier else self._last_window_auctions()
 
         budget = self.budgeted_campaign.budget
+        if settings.window_budget is not None and budget == self.campaign.budget:
+            market.note("A day's windows may use up its budget, and leave later ones with nothing to spend.")
         self.problem = define_problem(
             replace(settings, constraints=settings.constraints + self._usual_limits()),
-            self.campaign.arms[0],
+            only_arm(self.campaign),
             market.past.history_for(market.days[0]),
             budget_cpm=None if budget is None else 1000 * budget / self._day_auctions,
             trials=self._usual_trials(),
@@ -72,7 +79,8 @@ class Experiment:
         if self.settings.window_budget is None:
             return self.campaign
         daily = self.settings.window_budget * self._day_auctions / self._window_auctions
-        return replace(self.campaign, budget=min(daily, self.campaign.budget or daily))
+        own = self.campaign.budget
+        return replace(self.campaign, budget=daily if own is None else min(daily, own))
 
     def latest_plan(self) -> Plan:
         """The seat's own plan, with the averages that it had on the log's last day."""
@@ -91,11 +99,14 @@ class Experiment:
             market.stretches(laps=None), self.length, lap_auctions=market.auctions, held_out=self._held_out
         )
         bookmark = msgspec.convert(saved.bookmark, Bookmark) if saved else None
-        if bookmark and bookmark.log != market.log.day_totals:
-            raise InputError(
-                f"the log has changed since {folder.path} ran; start a new run, without --resume"
-            )
+        files = _file_digests(market)
         if bookmark:
+            changed = [file for file in files if files[file] != bookmark.files.get(file)]
+            if changed or bookmark.log != market.log.day_totals:
+                raise InputError(
+                    f"{changed[0] if changed else 'the log'} has changed since {folder.path} ran;"
+                    " start a new run, without --resume"
+                )
             traffic.resume_after(bookmark.position)
         session = Session(market, driver, folder, bookmark.score if bookmark else None)
         live = driver if isinstance(driver, LiveRun) else None
@@ -111,6 +122,7 @@ class Experiment:
             self._day_auctions,
             live,
             audits,
+            files,
         )
         controller = Controller(saved or State(problem=self.problem), windows, folder.path)
         if self.settings.warm_start and not (controller.state.warm_start or controller.state.trials):
@@ -176,6 +188,12 @@ class Experiment:
             times_ms = market.log.day(market.days[-1], ["time_ms"])["time_ms"]
             auctions = int((times_ms // rest_ms == times_ms[-1] // rest_ms).sum())
         return auctions if auctions <= 0.6 * market.auctions else 0
+
+
+def _file_digests(market: Market) -> dict[str, str]:
+    files = {name.rpartition(":")[0] for plan in market.plans.values() for name in strategy_files(plan)}
+    files.update(filter(None, [market.scenario.model]))
+    return {file: sha256(Path(file).read_bytes()).hexdigest() for file in sorted(files)}
 
 
 def _tuned_seat(scenario: Scenario) -> Seat:

@@ -27,6 +27,8 @@ class Bookmark(Struct):
     score: Score
     log: dict[date, DayTotals]
     audits: dict[str, Audit]
+    # Digests of the model and strategy files, by path.
+    files: dict[str, str]
 
 
 @dataclasses.dataclass
@@ -40,6 +42,7 @@ class ReplayWindows:
     # None in the backtest.
     live: LiveRun | None
     audits: dict[str, Audit]
+    files: dict[str, str]
 
     def run(self, name: str, arms: Sequence[Arm], *, held_out: bool = False) -> Played:
         cut = self.traffic.confirmation_window() if held_out else self.traffic.next_window()
@@ -75,9 +78,8 @@ class ReplayWindows:
             # The windows played must be saved even while a bidder is down.
             with suppress(BidderUnavailable):
                 self.audits = self.live.audits()
-        return Bookmark(
-            self.traffic.position, self.session.score, self.session.market.log.day_totals, self.audits
-        )
+        log = self.session.market.log.day_totals
+        return Bookmark(self.traffic.position, self.session.score, log, self.audits, self.files)
 
     def _part_of_a_window(self, cut: Cut) -> float:
         return cut.auctions / (self.traffic.length.auctions or cut.auctions)

@@ -137,7 +137,7 @@ def test_workers_pace_and_choose_creatives_on_what_all_have_seen_even_after_a_re
     first.sync()
     idle.sync()
     assert idle.seat.campaigns[0].arms.runners[0].state.spent_nanos == 2 * 10**9
-    assert idle.seat.campaigns[0].view().creatives == first.seat.campaigns[0].view().creatives
+    assert idle.seat.campaigns[0].view(0).creatives == first.seat.campaigns[0].view(0).creatives
     restarted = OneWorker(plan, one.bank)
     assert {restarted.bid()["crid"] for _ in range(20)} == {"bright"}
 

@@ -37,6 +37,23 @@ def test_budgets(budget, money):
     assert daily_budget(budget, mean_spend=3200) == money
 
 
+CAMPAIGNS = '[[seat]]\nname = "a"\ncampaigns = [{ budget = "none" }]\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "message"),
+    [
+        ('budget = 10\n[[seat]]\nname = "a"\ncampaigns = [{}]', (), "has no budget"),
+        (CAMPAIGNS + '[[seat]]\nname = "rival"', ("--set", "base_bid=5"), "'a' has campaigns"),
+        (CAMPAIGNS + 'creatives = [{ id = "x" }]', (), "no use for creatives"),
+        ("settings = { base_bid = 5 }\n" + CAMPAIGNS, (), "which no seat has"),
+    ],
+)
+def test_what_would_reach_the_wrong_seat_or_none_is_refused(tmp_path, text, flags, message):
+    with pytest.raises(InputError, match=message):
+        scenario_of(tmp_path, text, *flags)
+
+
 @pytest.mark.parametrize("budget", ["-5", "nan", "inf", "1/0", "6,020", "%", "", "1e99", "lots"])
 def test_wrong_budgets_are_refused(budget):
     with pytest.raises(InputError, match="give money per day"):

@@ -57,6 +57,16 @@ def test_a_report_that_comes_twice_is_booked_and_leased_once(connect):
     assert [row.wins for row in worker.bank.totals()] == [1]
 
 
+def test_the_lease_of_a_host_that_never_returns_shows_as_written_off(connect):
+    OneWorker(PLAN, connect("gone"))
+    survivor, written_off = OneWorker(PLAN, connect()), []
+    for now_s in (100, 101):
+        report = survivor.seat.report(now_s)
+        survivor.seat.receive(report, survivor.bank.settle(report, now_s))
+        written_off.append(survivor.seat.campaigns[0].view(0).written_off)
+    assert written_off == [0, 0.8]
+
+
 def test_a_crash_strands_a_lease_and_books_each_notice_once(connect):
     dead = OneWorker(PLAN, connect())
     reported, unreported, unheard = dead.bid(), dead.bid(), dead.bid()
@@ -70,7 +80,7 @@ def test_a_crash_strands_a_lease_and_books_each_notice_once(connect):
     assert successor.counted("win") == {"inherited": 2, "repeated": 4}
     assert successor.spend() == 0.3
     # Two holds and 0.8 free were written off, and the inherited wins came out of that.
-    assert successor.seat.campaigns[0].view().written_off == 1.0
+    assert successor.seat.campaigns[0].view(0).written_off == 1.0
     assert successor.win_all() == 89
 
     third = OneWorker(PLAN, connect())

@@ -5,6 +5,7 @@ from bidder.plan import MAX_GIVEN_VERSION, Plan, Targeting
 from bidder.plan_check import check_plan, read_plan
 from bidder.serving.plans import Edition, revise, revise_at_start
 from bidder.settings import BidderSettings
+from bidder.status import Change, Outdated
 from exchange.openrtb.errors import InputError
 from tests.bidder.one_worker import constant, plan_of
 
@@ -19,26 +20,38 @@ def budget_and_ctr(edition):
 
 
 def test_a_restart_with_the_same_plan_and_more_history_keeps_a_budget_cut():
-    cut = revise(start(Edition(), 0.001), plan_of(constant(budget=50)), None)
+    cut = revise(start(Edition(), 0.001), Change(plan_of(constant(budget=50))))
     assert budget_and_ctr(cut) == (50, 0.001)
     assert budget_and_ctr(start(cut, 0.002)) == (50, 0.002)
     assert budget_and_ctr(start(cut, 0.002, budget=70)) == (70, 0.002)
 
 
 def test_the_same_flags_or_none_keep_a_budget_cut_whatever_they_now_stand_for():
-    cut = revise(start(Edition(), 0.001, flags={"budget": "20%"}), plan_of(constant(budget=0)), None)
+    cut = revise(start(Edition(), 0.001, flags={"budget": "20%"}), Change(plan_of(constant(budget=0))))
     only_history = start(cut, 0.002, budget=6020, flags={})
     assert budget_and_ctr(only_history) == (0, 0.002)
     assert budget_and_ctr(start(only_history, 0.003, budget=510, flags={"budget": "20%"})) == (0, 0.003)
     assert budget_and_ctr(start(only_history, 0.003, budget=750, flags={"budget": "30%"})) == (750, 0.003)
 
 
+def test_new_flags_cannot_reset_a_budget_by_leaving_it_out():
+    with pytest.raises(InputError, match="give --budget too"):
+        start(start(Edition(), 0.001, budget=2), 0.001, budget=6020, flags={"timezone": "Europe/Berlin"})
+
+
+def test_a_change_made_from_an_older_version_is_refused():
+    first = start(Edition(), 0.001)
+    cut = revise(first, Change(plan_of(constant(budget=5)), replaces=first.plan.version))
+    with pytest.raises(Outdated):
+        revise(cut, Change(first.plan, replaces=first.plan.version))
+
+
 def test_the_highest_version_leaves_room_for_the_next_plan():
     with pytest.raises(InputError, match="version"):
-        revise(Edition(), Plan(version=MAX_GIVEN_VERSION + 1), None)
-    edition = revise(Edition(), Plan(version=MAX_GIVEN_VERSION), None)
-    edition = revise(edition, plan_of(constant(budget=5)), None)
-    assert revise(edition, edition.plan, None).plan.version == MAX_GIVEN_VERSION + 1
+        revise(Edition(), Change(Plan(version=MAX_GIVEN_VERSION + 1)))
+    edition = revise(Edition(), Change(Plan(version=MAX_GIVEN_VERSION)))
+    edition = revise(edition, Change(plan_of(constant(budget=5))))
+    assert revise(edition, Change(edition.plan)).plan.version == MAX_GIVEN_VERSION + 1
 
 
 @pytest.mark.parametrize("entry", ["news.example/sport", "a.example, b.example", "bad*.example", ""])

@@ -90,6 +90,25 @@ def test_a_push_returns_once_every_worker_bids_with_it(pair):
     assert run(pair.admin.push(replace(plan, version=version + 10))) == version + 10
 
 
+def test_a_change_starts_again_if_an_operator_got_in_between():
+    with seat() as bidder:
+
+        def renamed_arm(plan):
+            [campaign] = plan.campaigns
+            if campaign.budget != 5:
+                assert (
+                    fetch(f"{bidder.admin_url}/plan", {"campaigns": [{"budget": 5}]}, "PUT", bidder.token)[0]
+                    == 200
+                )
+            return replace(
+                plan, campaigns=(replace(campaign, arms=(replace(campaign.arms[0], name="new"),)),)
+            )
+
+        run(bidder.admin.change_plan(renamed_arm))
+        [campaign] = run(bidder.admin.plan()).campaigns
+    assert (campaign.budget, campaign.arms[0].name) == (5, "new")
+
+
 def test_a_pushed_budget_may_be_none():
     with seat() as bidder:
         for body in ({"campaigns": [{"budget": "none"}]}, {"plan": {"campaigns": [{"budget": "none"}]}}):
@@ -98,7 +117,7 @@ def test_a_pushed_budget_may_be_none():
 
 
 def arms(**arm):
-    return {"campaigns": [{"arms": [arm]}]}
+    return {"campaigns": [{"budget": 1, "arms": [arm]}]}
 
 
 REFUSED_PLANS = {
@@ -107,10 +126,12 @@ REFUSED_PLANS = {
     "out of range": (arms(settings={"ctr_coef": 2.5}), "ctr_coef"),
     "misspelt": (arms(settings={"base_bed": 5}), "base_bed"),
     "negative budget": ({"campaigns": [{"budget": -1}]}, "budget"),
-    "time zone": ({"campaigns": [{"timezone": "Mars/Olympus"}]}, "Mars"),
-    "twin campaigns": ({"campaigns": [{}, {}]}, "two campaigns"),
-    "another currency": ({"currency": "EUR"}, "books are in USD"),
-    "not a model": ({"plan": {}, "model": "anVuaw=="}, "model"),
+    "time zone": ({"campaigns": [{"budget": 1, "timezone": "Mars/Olympus"}]}, "Mars"),
+    "twin campaigns": ({"campaigns": [{"budget": 1}] * 2}, "two campaigns"),
+    "another currency": (arms() | {"currency": "EUR"}, "books are in USD"),
+    "no budget": ({"campaigns": [{"name": "z"}]}, "has no budget"),
+    "nothing": (b"{}", "has no budget"),
+    "not a model": ({"model": "anVuaw=="}, "model"),
     "not a plan": (b"[]", "object"),
 }
 

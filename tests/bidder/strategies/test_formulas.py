@@ -56,12 +56,14 @@ def test_pace_is_planned_spend_over_spend_and_is_clipped(spent, pace):
 def test_an_arm_that_never_wins_comes_to_bid_more():
     runner = runner_of("paced-lin", ctr_coef=0)
     assert [bid(runner) for _ in range(501)][-2:] == [50, 100]
+    quiet = runner_of("paced-lin", ctr_coef=0)
+    times_ms = (MIDNIGHT + hours * 3_600_000 for hours in (12, 14, 15))
+    assert [to_cpm(quiet.price(now_ms, 0, 0.002, 0, UNLIMITED_NANOS)) for now_ms in times_ms] == [50, 50, 100]
 
 
 def test_planned_spend_follows_the_traffic_of_history():
     runner = runner_of("const", History(hourly=(1,) * 12 + (3,) * 12))
-    bid(runner)
-    assert runner.planned_nanos == pytest.approx(to_nanos(25), rel=0.011)
+    assert runner.planned_nanos(NOON) == pytest.approx(to_nanos(25), rel=0.011)
 
 
 def test_two_negative_factors_do_not_make_a_bid():

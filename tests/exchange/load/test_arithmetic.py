@@ -78,8 +78,8 @@ def test_lag_and_not_latency_marks_the_generator_as_the_limit(lag_ms, limited):
         ("max_p99", 5, 4),
         ("max_late", 0.1, 0.09),
         ("max_errors", 0.2, 0.19),
-        ("max_invalid", 0.07, 0.06),
-        ("max_missed", 0.35, 0.34),
+        ("max_invalid", 0.071, 0.06),
+        ("max_missed", 0.37, 0.36),
         ("min_bid_rate", 0.4, 0.41),
         ("max_undelivered", 0.25, 0.24),
     ],
@@ -87,7 +87,7 @@ def test_lag_and_not_latency_marks_the_generator_as_the_limit(lag_ms, limited):
 def test_thresholds(name, passing, failing):
     result = {"offered": 100, "bids": 40, "no_bids": 25, "late": 10, "errors": 20, "invalid": 5}
     result["latency_ms"] = {"p99": 5}
-    result["invalid_by_rule"] = {"floor": 5, "imp-id": 2}
+    result["partly_invalid"] = 2
     result["notices"] = {"delivered": {"burl": 30}, "lost": {"burl": 4}, "blocked": {"lurl": 6}}
     assert not list(failures(result, Thresholds(**{name: passing})))
     (failure,) = failures(result, Thresholds(**{name: failing}))

@@ -76,7 +76,8 @@ def test_numpys_values_and_columns_that_are_not_read_do_no_harm():
     usual = backtest(rows, "const", budget=10, seed=1, settings={"price": 40}).seats
     numbers = {"budget": np.float64(10), "seed": np.int64(1), "settings": {"price": np.float32(40)}}
     assert backtest(cluttered, "const", **numbers).seats.equals(usual)
-    assert compare(rows, strategy="const", sweep={"price": np.arange(10, 30, 10)})["name"].len() == 2
+    for prices in (np.array([10, 20]), iter([10, 20])):
+        assert compare(rows, strategy="const", sweep={"price": prices})["name"].len() == 2
 
 
 def test_rows_in_memory_are_refused_as_their_own_history():

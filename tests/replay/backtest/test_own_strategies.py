@@ -1,5 +1,6 @@
 import logging
 
+import polars as pl
 import pytest
 
 from bidder.arms import CampaignArms
@@ -8,6 +9,7 @@ from bidder.plan import Arm, Campaign
 from bidder.strategies.registry import find_strategy
 from exchange.openrtb.errors import InputError
 from exchange.openrtb.money import NO_BID, UNLIMITED_NANOS
+from replay.api import backtest
 from tests.replay.backtest.markets import START_MS, even_day, play_alone
 
 CHOOSY = """
@@ -36,10 +38,12 @@ def test_plain_and_compiled_agree_and_take_settings(write):
     assert 0.9 * (day.pctr >= 0.03).sum() < plain.bids <= (day.pctr >= 0.03).sum()
 
 
-def test_an_edit_to_the_file_is_seen_and_parameters_are_optional(write):
+def test_an_edit_to_the_file_counts_from_the_next_run_and_parameters_are_optional(write):
     for price in (60, 70):
         name = write(f"\ndef bid(_pctr, state): return {price}", compiled=True)
-        assert play_alone(even_day(), name, None)[0].bids_micros.max() == price * 1_000_000
+        assert play_alone(even_day(), name, None)[0].bids_micros.max() == 60_000_000
+    rows = pl.DataFrame({"clicked": [0], "price": [1]})
+    assert backtest(rows, name, budget="none").records["bid_micros"].item() == 70_000_000
     assert not find_strategy(name).needs_pctr
 
 

@@ -143,6 +143,18 @@ def test_no_valid_answer_always_fails(bidder, load):
     assert "cannot connect" in dead["failures"][0]
 
 
+def test_invalid_bids_beside_a_valid_one_count_once_against_the_threshold(bidder, load):
+    async def answer(request):
+        bid = {"id": "b", "impid": request["imp"][0]["id"], "price": 100}
+        bids = [bid, *[bid | {"impid": "unknown"}] * 3 * (request["ext"]["auction_number"] % 2)]
+        return web.json_response({"id": request["id"], "seatbid": [{"bid": bids}]})
+
+    bidder.answer = answer
+    result = load(bidder.url, "--duration", 0.1, "--tmax", 5000, "--max-invalid", 0.4, status=1)
+    assert (result["bids"], result["partly_invalid"], result["invalid_by_rule"]) == (10, 5, {"imp-id": 15})
+    assert result["failures"][0].startswith("invalid: 50.00%")
+
+
 def test_it_waits_for_the_health_check(bidder, load):
     async def acknowledge(notice):
         assert notice["kind"] != "healthz" or not bidder.requests

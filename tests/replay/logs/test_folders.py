@@ -45,6 +45,8 @@ def test_a_table_beside_its_copy_is_refused(tmp_path):
 def test_a_second_download_is_refused_unless_its_name_makes_it_another_day(tmp_path):
     for name in ("dated/2024-05-01.csv", "dated/2024-05-02.csv", "twice/log.csv", "twice/log (1).csv"):
         write(tmp_path / name, ["clicked", "price"], ["0", "1"])
+    for name in ("quiet.csv", "quiet too.csv"):
+        write(tmp_path / "dated" / name, ["clicked", "price"])
     assert len(open_log([tmp_path / "dated"]).days) == 2
     with pytest.raises(InputError, match="look like copies"):
         open_log([tmp_path / "twice"])

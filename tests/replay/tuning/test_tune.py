@@ -131,6 +131,19 @@ def test_resume_after_kill_keeps_finished_windows(tune, log, bidlab, tmp_path):
     assert played["paid_micros"].sum() == round(summary["seats"][0]["spend"] * 1e9)
 
 
+def test_a_days_budget_caps_its_windows_and_an_edited_strategy_is_not_resumed(tune, log, tmp_path, capsys):
+    file = tmp_path / "mine.py"
+    file.write_text("def bid(pctr, state, price=60): return price")
+    flags = log, "--offline", "--strategy", f"{file}:bid", "--search", "price=20..90", "--window", 1000
+    flags += "--budget", 12, "--window-budget", 10, "--trials", 2
+    summary = tune(*flags)
+    assert summary["seats"][0]["spend"] <= summary["seats"][0]["budget"] == 12
+    assert any("may use up its budget" in note for note in summary["notes"])
+    file.write_text("def bid(pctr, state, price=60): return price / 2")
+    assert main(["tune", *map(str, flags), "--out", str(tmp_path / "out"), "--resume"]) == 2
+    assert "mine.py has changed" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("flags", "remedy"),
     [
