@@ -148,5 +148,6 @@ def _offer(
     if runner.faults > faults:
         return NoBid.technical_error
     if floor == OUT_OF_REACH:
-        return NoBid.price if (imp.bidfloorcur or "USD") in seat.rates else NoBid.currency
+        seller = (terms and terms[0].deal) or imp
+        return NoBid.price if (seller.bidfloorcur or "USD") in seat.rates else NoBid.currency
     return NoBid.budget if available < floor or available <= 0 else NoBid.price

@@ -12,6 +12,7 @@ from exchange.openrtb.request import Banner, BidRequest, Deal, Imp, Pmp
 
 # Above any bid, for a floor that is too high or in a currency that we have no rate for.
 OUT_OF_REACH = 2 * MAX_CPM * MICROS_PER_CPM
+NO_WORDS = "xx"
 
 
 class Terms(NamedTuple):
@@ -76,7 +77,7 @@ def is_allowed(creative: Creative, request: BidRequest, imp: Imp, banner: Banner
         or (request.acat and not all(_in_categories(each, request.acat) for each in creative.categories))
         or not set(creative.attributes).isdisjoint(banner.battr or ())
         or (banner.btype and _banner_type(creative.markup) in banner.btype)
-        or (languages and creative.language not in languages)
+        or (languages and creative.language not in (*languages, NO_WORDS))
     )
 
 

@@ -91,7 +91,7 @@ class Notices:
         number, bid_micros, pctr = _HOLD.unpack(unhexlify(hold))
         if kind == _LOSS:
             # Some exchanges tell the winner too, with the code for "won". Its hold waits for the bill.
-            return BOOKED if query == b"code=0" else ledger.release(batch, number, bid_micros)
+            return BOOKED if b"code=0" in query.split(b"&") else ledger.release(batch, number, bid_micros)
         if kind == _CLICK:
             return ledger.click(batch, number)
 

@@ -110,12 +110,15 @@ class Plan(_Part, frozen=True, kw_only=True):
         return (usual if self.rates is None else self.rates) | {self.currency: 1.0}
 
 
-def read_budgets(campaigns: list[Any], *, required: bool) -> list[Any]:
-    """Takes campaigns as they are written. No limit may be "none", since TOML has no null."""
+def read_budgets(campaigns: list[Any]) -> list[Any]:
+    """Takes campaigns as they are written. Each must state its budget, as a default could be far too high.
+
+    No limit may be "none", since TOML has no null.
+    """
     read = []
     for campaign in campaigns:
         if isinstance(campaign, dict):
-            if required and "budget" not in campaign:
+            if "budget" not in campaign:
                 name = campaign.get("name", Campaign().name)
                 raise InputError(f'campaign {name!r} has no budget; give it money per day, or "none"')
             if campaign.get("budget") == "none":

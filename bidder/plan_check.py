@@ -29,9 +29,9 @@ def check_plan(plan: Plan) -> None:
         CampaignArms(campaign, plan.history, stream=0)
 
 
-def decode_plan(data: object, source: str, *, needs_budgets: bool = False) -> Plan:
+def decode_plan(data: object, source: str) -> Plan:
     if isinstance(data, dict) and isinstance(campaigns := data.get("campaigns", [{}]), list):
-        data = data | {"campaigns": read_budgets(campaigns, required=needs_budgets)}
+        data = data | {"campaigns": read_budgets(campaigns)}
     try:
         return msgspec.convert(data, Plan)
     except msgspec.ValidationError as error:

@@ -46,7 +46,7 @@ def _host(text: str) -> str:
 
 def _places(request: BidRequest) -> list[str]:
     """Each name of the site or app, and the domains that it is under."""
-    site, app = request.site, request.app
+    site, app = request.site or request.dooh, request.app
     names = (site.domain, site.page) if site else (app.bundle, app.domain) if app else ()
     hosts = [_host(str(name)).split(".") for name in names if name]
     return [".".join(labels[first:]) for labels in hosts for first in range(len(labels))]

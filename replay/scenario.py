@@ -54,7 +54,7 @@ class Seat(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
             raise InputError(f"seat {self.name!r} has campaigns, so give each its own budget and arms")
         has_creatives = (self.creatives, self.creative_policy) != ((Creative(),), "thompson")
         if has_creatives and (self.campaigns or self.foreign):
-            raise InputError(f"seat {self.name!r} has no use for creatives; its campaigns have their own")
+            raise InputError(f"seat {self.name!r} has campaigns or a URL, and so no use for creatives")
 
     @property
     def foreign(self) -> Endpoint | None:
@@ -210,7 +210,7 @@ def _tidied_seat(seat: Any) -> Any:
         case {"url": url, "endpoint": dict(endpoint), **rest} if "url" not in endpoint:
             return rest | {"endpoint": endpoint | {"url": url}}
         case {"campaigns": list(campaigns), **rest}:
-            return rest | {"campaigns": read_budgets(campaigns, required=True)}
+            return rest | {"campaigns": read_budgets(campaigns)}
     return seat
 
 

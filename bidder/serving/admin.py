@@ -113,11 +113,10 @@ class Admin:
     async def _push(self, request: web.Request) -> web.Response:
         try:
             body = msgspec.json.decode(await request.read())
-            if not (isinstance(body, dict) and body.keys() & set(Change.__struct_fields__)):
+            if not (isinstance(body, dict) and body.keys() & {"plan", "model"}):
                 body = {"plan": body}
             if body.get("plan") is not None:
-                # The default budget could be far above the one in force.
-                body["plan"] = decode_plan(body["plan"], "the plan", needs_budgets=True)
+                body["plan"] = decode_plan(body["plan"], "the plan")
             change = msgspec.convert(body, Change)
         except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
             raise InputError(f"the plan: {error}") from None

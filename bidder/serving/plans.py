@@ -46,6 +46,9 @@ def revise(current: Edition, change: Change) -> Edition:
         edition = replace(edition, plan=_numbered(replace(plan, history=history), current))
     if model is not None:
         edition = replace(edition, model_digest=sha256(model).digest())
+    if current.revision and edition.model_digest != current.model_digest:
+        version = max(edition.plan.version, current.plan.version + 1)
+        edition = replace(edition, plan=replace(edition.plan, version=version))
     return _after(current, edition)
 
 

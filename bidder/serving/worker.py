@@ -24,6 +24,7 @@ from bidder.seat import Seat
 from bidder.service import Service
 from bidder.serving import messages
 from bidder.serving.messages import Adopt, Drain, Order, Prepare, Probe, Settled, Welcome
+from bidder.strategies.outside import source_of
 from exchange.http import loop
 from exchange.http.reader import Limits
 from exchange.http.server import Server
@@ -183,9 +184,13 @@ class Worker:
     async def _carry_out(self, order: Order) -> None:
         refusal = None
         if isinstance(order, Prepare):
+            # A replay sends a plan each day, which must not bring in an edit halfway.
+            if not self._seat.follows_log:
+                source_of.cache_clear()
             try:
                 self._prepared = await asyncio.to_thread(_prepare, order, self._seat.model)
             except InputError as error:
+                source_of.cache_clear()
                 refusal = str(error)
         elif isinstance(order, Adopt):
             await self._adopt()

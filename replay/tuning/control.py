@@ -56,7 +56,8 @@ def control(settings: ControlSettings, *, resume: bool, as_json: bool) -> int:
     replicas = _connect(settings)
     plan = replicas.plans()[0]
     campaign = replace(tuned_campaign(plan, settings.tune.campaign), window=None)
-    state = state or _new_state(settings, plan, campaign)
+    arm = only_arm(campaign)
+    state = state or _new_state(settings, plan, campaign, arm)
     length = Length.parse(settings.tune.window or USUAL_WINDOW)
     windows = WallClockWindows(replicas, campaign, length, settings.tune.window_budget)
 
@@ -107,12 +108,12 @@ def _connect(settings: ControlSettings) -> Replicas:
     return replicas
 
 
-def _new_state(settings: ControlSettings, plan: Plan, campaign: Campaign) -> State:
+def _new_state(settings: ControlSettings, plan: Plan, campaign: Campaign, arm: Arm) -> State:
     auctions = plan.history.auctions_per_day
     budget_cpm = 1000 * campaign.budget / auctions if campaign.budget and auctions else None
     problem = define_problem(
         settings.tune,
-        only_arm(campaign),
+        arm,
         plan.history,
         budget_cpm=budget_cpm,
         trials=USUAL_TRIALS,

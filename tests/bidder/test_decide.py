@@ -73,6 +73,7 @@ def test_a_blocked_domain_is_blocked_however_either_side_writes_it(entry):
     for place in (
         {"site": {"domain": "WWW.bad.example."}},
         {"site": {"domain": "network.example", "page": "https://bad.example:443/a?b"}},
+        {"site": None, "dooh": {"domain": "bad.example"}},
         {"app": {"bundle": "com.game", "domain": "bad.example"}},
     ):
         assert worker.answer(request(**place))["nbr"] == NoBid.blocked_site

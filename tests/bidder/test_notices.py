@@ -51,6 +51,7 @@ def test_money_on_hold_is_not_bid_again_until_it_is_released_or_expires():
     first, second = worker.bid(), worker.bid()
     assert worker.answer()["nbr"] == NoBid.budget
     worker.notify(loss_url(first, code=0))
+    worker.notify(loss_url(first, code="0&cachebuster=7"))
     assert worker.bid() is None
     worker.notify(loss_url(first))
     assert worker.bid()

@@ -46,6 +46,13 @@ def test_a_change_made_from_an_older_version_is_refused():
         revise(cut, Change(first.plan, replaces=first.plan.version))
 
 
+def test_a_new_model_alone_makes_a_new_version():
+    first = start(Edition(), 0.001)
+    swapped = revise(first, Change(model=b"new"))
+    assert (swapped.plan.version, swapped.plan.campaigns) == (first.plan.version + 1, first.plan.campaigns)
+    assert revise(swapped, Change(model=b"new")) == swapped
+
+
 def test_the_highest_version_leaves_room_for_the_next_plan():
     with pytest.raises(InputError, match="version"):
         revise(Edition(), Change(Plan(version=MAX_GIVEN_VERSION + 1)))
