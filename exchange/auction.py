@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from math import nan
+from threading import Event
 from time import perf_counter
 from typing import TYPE_CHECKING, Self
 
@@ -47,6 +48,8 @@ class Exchange:
     ) -> None:
         self.tmax_ms = tmax_ms
         self.auctions = 0
+        # Once set, from any thread, `play` opens no more auctions and returns those that it has.
+        self.stop = Event()
         self.books = {name: Books(masked=endpoint.masked) for name, endpoint in seats.items()}
         self.seats: list[Seat] = []
         self._accounts = list(self.books.values())

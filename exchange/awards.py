@@ -75,6 +75,8 @@ def _sell(offers: list[Offer], contenders: list[Offer], lot: Lot, rules: Rules, 
         if offer is not winner:
             to_deal = winner and winner.bid.dealid and not offer.bid.dealid
             offer.loss = Loss.LOST_TO_DEAL if to_deal else _OUTBID
+            if offer.price_micros < lot.floor_micros:
+                offer.loss = Loss.BELOW_FLOOR
             to_tie = winner.price_micros if winner else least
             offer.least_micros = to_tie if to_tie > offer.floor_micros else offer.floor_micros
             offer.paid_micros = None

@@ -166,6 +166,9 @@ class Playback:
 
     def _take(self, count: int) -> list[Lot]:
         ahead = self._ahead
+        if self._exchange.stop.is_set():
+            self._lots = iter(())
+            ahead.clear()
         ahead.extend(islice(self._lots, max(0, count + 1 - len(ahead))))
         count = min(count, len(ahead))
         if self._speed and ahead:

@@ -64,6 +64,7 @@ class Market:
         self.past = Past(scenario, self.log)
         self.days = self._days_to_replay()
         self._note_days_known_to_the_model()
+        self._note_use_of_history()
 
         totals = [self.log.totals(day) for day in self.days]
         self.auctions = sum(day.rows for day in totals)
@@ -147,6 +148,14 @@ class Market:
                 )
             elif (latest := max(model.content.days, default=self.days[0])) > self.days[0]:
                 self.note(f"The model learned from days up to {latest}, which a real bidder could not have.")
+
+    def _note_use_of_history(self) -> None:
+        first, given = self.log.days[0], self.past.earlier_log
+        if given and not self.past.days_before(first, replayed=False):
+            self.note(f"The history has no day before {first}, so the log's first day goes without it.")
+        elif given and given.dated and self.log.dated:
+            # A shell hands all but the first match of a pattern to the log.
+            logger.info("The history starts on %s, and the log on %s.", given.days[0], first)
 
     def _campaigns(self, seat: Seat) -> tuple[Campaign, ...]:
         return seat.campaigns or (

@@ -19,7 +19,7 @@ class Past:
         self._scenario = scenario
         self._log = log
         self._totals: History | None = None
-        self._earlier: Log | None = None
+        self.earlier_log: Log | None = None
         self._sums: dict[tuple[int, date], DaySums] = {}
         self._models: dict[date, Model] = {}
 
@@ -29,14 +29,19 @@ class Past:
                 raise InputError("--history takes logs or one totals file, not both")
             self._totals = read_totals(Path(paths[0]))
         elif paths:
-            self._earlier = open_log(paths, advertiser=scenario.advertiser, columns=scenario.columns or None)
-            _refuse_the_same_rows(self._earlier, log)
+            try:
+                self.earlier_log = open_log(
+                    paths, advertiser=scenario.advertiser, columns=scenario.columns or None
+                )
+            except InputError as error:
+                raise InputError(f"in the history: {error}") from error
+            _refuse_the_same_rows(self.earlier_log, log)
             if not self.days_before(log.days[-1], replayed=False):
                 raise InputError(f"the history has no day before {log.days[-1]}; pass earlier days")
 
     def days_before(self, day: date, *, replayed: bool = True) -> list[tuple[Log, date]]:
         """A day that is in both the history and the replayed log counts once."""
-        log, earlier = self._log, self._earlier
+        log, earlier = self._log, self.earlier_log
         own = [each for each in log.days if each < day and replayed]
         if earlier is None:
             given = []

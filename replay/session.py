@@ -32,12 +32,12 @@ class SeatScore(Struct):
 
     @property
     def budget(self) -> float | None:
-        limits = [min(_sum_nanos(self.days[name]), _sum_nanos(self.windows.get(name))) for name in self.days]
+        limits = [min(_sum_nanos(self.days[name]), _sum_nanos(self.windows[name])) for name in self.days]
         return None if not limits or max(limits) >= UNLIMITED_NANOS else to_money(sum(limits))
 
 
-def _sum_nanos(budgets: dict[str, float | None] | None) -> int:
-    return sum(map(to_nanos, budgets.values())) if budgets else UNLIMITED_NANOS
+def _sum_nanos(budgets: dict[str, float | None]) -> int:
+    return sum(map(to_nanos, budgets.values()))
 
 
 class Score(Struct):
@@ -77,7 +77,9 @@ class Session:
         started = time.perf_counter()
         outcomes = self.driver.play(stretch)
         self.score.seconds += time.perf_counter() - started
-        self._count(stretch, self.records.add(stretch, outcomes))
+        # An interrupted driver returns fewer auctions than it was given.
+        if played := stretch.cut(0, len(outcomes.winners)):
+            self._count(played, self.records.add(played, outcomes))
         return outcomes
 
     def summary(self) -> dict[str, Any]:
@@ -121,10 +123,10 @@ class Session:
                 for campaign in self.plans[name].campaigns:
                     days = (_local_day(campaign, time_ms) for time_ms in times_ms)
                     seat.days.setdefault(campaign.name, {}).update(dict.fromkeys(days, campaign.budget))
-                    if window := campaign.window:
-                        seat.windows.setdefault(campaign.name, {})[window.name] = window.budget
+                    seat.windows.setdefault(campaign.name, {}).update(_window_budget(campaign, *times_ms))
             else:
                 seat.days.setdefault("", {})[day] = self.market.daily_budgets[name]
+                seat.windows[""] = {"": None}
 
     def _seat_summary(self, name: str, seat: SeatScore) -> dict[str, Any]:
         campaigns = self.plans[name].campaigns if name in self.plans else ()
@@ -141,6 +143,13 @@ class Session:
             "daily_budget": self.market.daily_budgets[name],
             "expected_clicks": seat.expected_clicks,
         }
+
+
+def _window_budget(campaign: Campaign, first_ms: int, last_ms: int) -> dict[str, float | None]:
+    """Only the day's budget limits auctions outside a window."""
+    window = campaign.window
+    inside = window and window.start_ms <= first_ms and last_ms < window.end_ms
+    return {window.name: window.budget} if window and inside else {"": None}
 
 
 def _local_day(campaign: Campaign, time_ms: int) -> str:

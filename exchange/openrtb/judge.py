@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from exchange.openrtb import rules
+from exchange.openrtb.codes import FIXED_PRICE
 from exchange.openrtb.money import MAX_CPM, to_micros
 from exchange.openrtb.offer import Offer
 from exchange.openrtb.request import BidRequest, Deal, Imp, Media, decode_request
@@ -92,6 +93,9 @@ def _deal_breach(offer: Offer, imp: Imp, currency: str) -> Breach | None:
             rules.DEAL_ADVERTISER, f"adomain is {bid.adomain}, but deal {deal.id!r} admits {deal.wadomain}"
         )
     offer.at = deal.at or offer.at
+    if offer.at == FIXED_PRICE:
+        # In another currency the floor is no rule, but at par it is still the price.
+        offer.floor_micros = to_micros(max(min(deal.bidfloor or 0, bid.price or 0), 0))
     return _floor_breach(offer, deal, currency, rules.DEAL_FLOOR)
 
 

@@ -109,6 +109,8 @@ class BidRequest(Struct, gc=False):
     imp: list[Imp]
     site: Site | None = None
     app: App | None = None
+    # A screen out of home has a domain too.
+    dooh: Site | None = None
     device: Device | None = None
     user: User | None = None
     test: Flag = None

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from exchange.openrtb.errors import InputError
 from replay.cli.output import messages, print_json, print_table, results
 from replay.report.build import write_report
 from replay.run_folder import RunFolder
@@ -13,8 +14,14 @@ _READ_ANSWERS = ("bid", "no_bid", "invalid")
 
 def finish(folder: RunFolder, summary: Summary, show: Callable[[Summary], None], *, as_json: bool) -> None:
     stored = folder.write_summary(summary)
-    report = write_report(folder)
-    (print_json if as_json else show)(stored)
+    try:
+        report = write_report(folder)
+    except OSError as error:
+        raise InputError(
+            f"could not write the report ({error.strerror}); `bidlab report {folder.path}` makes it later"
+        ) from None
+    finally:
+        (print_json if as_json else show)(stored)
     if "differences" in stored:
         _warn_of_failed_answers(stored)
     messages.print(f"Report: {report}")

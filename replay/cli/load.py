@@ -127,6 +127,10 @@ def _show(summary: Mapping[str, Any]) -> None:
         if count
     ]
     lines = ["", f"Notices: {', '.join(notices) or 'none'}"]
+    if summary["partly_invalid"]:
+        lines.append(
+            f"{summary['partly_invalid']:,} of the bids came with an invalid one in the same answer."
+        )
     for problem, message in summary["examples"].items():
         count = summary["invalid_by_rule"].get(problem)
         lines.append(f"{problem}{f' ({count:,})' if count else ''}, for example: {message}")

@@ -11,9 +11,11 @@ import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from io import TextIOWrapper
 from typing import NoReturn
 
 from exchange.openrtb.errors import InputError
+from replay.interrupts import INTERRUPTED_STATUS
 
 COMMANDS = {
     "demo": "Run the main job on synthetic data, with nothing to download.",
@@ -33,7 +35,6 @@ COMMANDS = {
     "report": "Rebuild a run's report, or compare runs.",
 }
 WRONG_INPUT = 2
-INTERRUPTED = 130
 
 
 class Parser(argparse.ArgumentParser):
@@ -62,12 +63,21 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     return parser.parse_args(argv or ["--help"])
 
 
+def _refuse_other_encodings(argv: Sequence[str]) -> None:
+    """polars and our JSON files take paths as UTF-8."""
+    for argument in argv:
+        if os.fsencode(argument) != argument.encode(errors="replace"):
+            raise InputError(f"{argument!a} is not UTF-8; rename it, or use a UTF-8 locale")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="%(message)s")
     for package in ("bidder", "exchange", "replay"):
         logging.getLogger(package).setLevel(logging.INFO)
     try:
-        args = parse(sys.argv[1:] if argv is None else argv)
+        argv = sys.argv[1:] if argv is None else argv
+        _refuse_other_encodings(argv)
+        args = parse(argv)
         return int(args.run(args))
     except InputError as error:
         problem = str(error)
@@ -75,7 +85,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         problem = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     except KeyboardInterrupt:
         print("bidlab: interrupted", file=sys.stderr)
-        return INTERRUPTED
+        return INTERRUPTED_STATUS
     print("bidlab:", " ".join(problem.splitlines()), file=sys.stderr)
     return WRONG_INPUT
 
@@ -87,6 +97,8 @@ def program() -> int:
     # polars' allocator keeps freed memory in each arena, and by default has four to a core. What it then
     # gives back lazily ("muzzy" pages) still counts as ours.
     os.environ.setdefault("_RJEM_MALLOC_CONF", f"narenas:{os.cpu_count() or 1},muzzy_decay_ms:0")
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Ending as on Ctrl-C stops child processes and removes temporary files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -25,6 +25,7 @@ def replay(scenario: Scenario, *, as_json: bool) -> int:
     from replay.cli.closing import finish, print_seats
     from replay.cli.output import progress_bar
     from replay.games.steered_replay import SteeredReplay
+    from replay.interrupts import INTERRUPTED_STATUS, first_interrupt_sets
     from replay.live.driver import LiveRun
     from replay.market import Market
     from replay.run_folder import RunFolder
@@ -35,12 +36,21 @@ def replay(scenario: Scenario, *, as_json: bool) -> int:
         folder = RunFolder.create(scenario.out, "run", scenario.without_secrets())
         session = Session(market, live, folder)
         player = SteeredReplay(session, scenario.seed)
-        with progress_bar("Auctions", market.auctions * scenario.laps) as show, live.reporting(show):
+        auctions, stop = market.auctions * scenario.laps, live.exchange.stop
+        with progress_bar("Auctions", auctions) as show, live.reporting(show), first_interrupt_sets(stop):
             for day in market.stretches(scenario.laps):
                 player.play(day)
                 # Otherwise two days are in memory while the next one loads.
                 del day
+                if stop.is_set():
+                    break
+        if not session.score.auctions:
+            raise KeyboardInterrupt
+        if stop.is_set():
+            market.note(f"Interrupted after {session.score.auctions:,} of {auctions:,} auctions.")
         summary = live.reconcile(session.summary())
         finish(folder, summary, print_seats, as_json=as_json)
+        if stop.is_set():
+            return INTERRUPTED_STATUS
         live.linger()
     return 0 if any(seat["answers"]["bid"] or seat["answers"]["no_bid"] for seat in summary["seats"]) else 1

@@ -112,8 +112,8 @@ def _show(summary: dict[str, Any]) -> None:
 
 def _figures(quality: dict[str, Any]) -> list[str]:
     return [
-        "none" if quality["auc"] is None else f"{quality['auc']:.3f} ± {quality['auc_sem']:.3f}",
+        "none" if quality["auc"] is None else f"{quality['auc']:.3f} +- {quality['auc_sem']:.3f}",
         f"{quality['logloss']:.5f}",
         f"{quality['predicted_ctr']:.4%}",
-        f"{quality['observed_ctr']:.4%} ± {quality['observed_ctr_sem']:.4%}",
+        f"{quality['observed_ctr']:.4%} +- {quality['observed_ctr_sem']:.4%}",
     ]

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Coroutine, Iterator
+from concurrent.futures import wait
 from contextlib import AbstractAsyncContextManager, contextmanager
 from threading import Thread
 from typing import Any, Self, TypeVar
@@ -9,6 +10,7 @@ from typing import Any, Self, TypeVar
 from exchange.http.loop import new_event_loop
 
 Result = TypeVar("Result")
+WAKE_SECONDS = 0.2
 
 
 class BackgroundLoop:
@@ -26,6 +28,9 @@ class BackgroundLoop:
     def run(self, work: Coroutine[Any, Any, Result]) -> Result:
         future = asyncio.run_coroutine_threadsafe(work, self._loop)
         try:
+            # polars makes waits with no time limit carry on through Ctrl-C.
+            while not wait([future], WAKE_SECONDS).done:
+                pass
             return future.result()
         finally:
             # After Ctrl-C the work would otherwise go on.

@@ -1,13 +1,11 @@
 """A load test from start to summary: one schedule, or the steps of a search for the highest rate."""
 
 import logging
-import signal
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from math import ceil
 from pathlib import Path
-from threading import Event, current_thread, main_thread
+from threading import Event
 from typing import Any
 
 import polars as pl
@@ -26,6 +24,7 @@ from exchange.load.search import LEAST_STEP_REQUESTS, highest_rate
 from exchange.load.tally import Tally, read_batches
 from exchange.load.verdict import Thresholds
 from exchange.openrtb.errors import InputError
+from replay.interrupts import first_interrupt_sets
 from replay.load.settings import DAY_SECONDS, MAX_RATE_PER_PROCESS, LoadSettings
 from replay.load.sources import traffic_for
 from replay.parquet import write_parquet
@@ -162,7 +161,7 @@ class LoadTest:
         ]
         try:
             show = _progress_lines(settings.warmup + schedule.seconds)
-            with _first_interrupt_sets(self._stop):
+            with first_interrupt_sets(self._stop):
                 tally = run_jobs(jobs, show, settings.start_at, self._stop)
             stopped = self._stop.is_set()
             seconds = (stopped and tally.last_sent_s) or schedule.seconds
@@ -193,22 +192,6 @@ def judged(tally: Tally, seconds: float, tmax_ms: float, thresholds: Thresholds)
     result = verdict.figures(tally, seconds, tmax_ms)
     failures = list(verdict.failures(result, thresholds))
     return result | {"notes": list(verdict.warnings(result)), "failures": failures, "tally": tally}
-
-
-@contextmanager
-def _first_interrupt_sets(stop: Event) -> Iterator[None]:
-    def on_interrupt(*_: object) -> None:
-        signal.signal(signal.SIGINT, usual)
-        stop.set()
-
-    if current_thread() is not main_thread():
-        yield
-        return
-    usual = signal.signal(signal.SIGINT, on_interrupt)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, usual)
 
 
 def _progress_lines(seconds: float) -> Callable[[Progress], None]:

@@ -29,7 +29,7 @@ def load_page(folder: RunFolder) -> Page:
         "Answered": shown(summary["answered"], COUNT),
         "Bids": shown(summary["bids"], COUNT),
         "Late": shown(late_share, ".2%"),
-        "Invalid": shown(summary["invalid"], COUNT),
+        "Invalid": shown(summary["invalid"] + summary["partly_invalid"], COUNT),
         "Errors": shown(summary["errors"], COUNT),
     }
     blocks = [*_search(summary.get("steps", ())), _problems(summary), *_timing(folder, summary)]

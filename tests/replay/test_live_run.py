@@ -4,6 +4,7 @@ import re
 import signal
 import socket
 import subprocess
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
 from urllib.request import urlopen
@@ -108,6 +109,21 @@ def test_an_ended_run_leaves_no_process_behind(bidlab, small_log, ending):
     _, alive = psutil.wait_procs(children, timeout=10)
     assert len(children) >= 2
     assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_an_interrupted_run_stops_at_once_and_keeps_what_it_sold(bidlab, small_log):
+    argv = bidlab.argv("run", small_log, "--strategy", "const", "--speed", 100, "--json")
+    with subprocess.Popen(
+        argv, cwd=bidlab.folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as run:
+        page = next(found[0] for line in run.stderr if (found := re.search(r"http://\S+", line)))
+        while not re.search(rb"bidlab_exchange_auctions_total [1-9]", urlopen(page + "metrics").read()):
+            time.sleep(0.05)
+        run.send_signal(signal.SIGINT)
+        summary = json.loads(run.communicate(timeout=30)[0])
+    assert (run.returncode, summary["differences"]) == (130, [])
+    assert f"Interrupted after {summary['auctions']:,} of" in summary["notes"][-1]
+    assert pl.read_parquet(bidlab.folder / summary["folder"] / "records").height == summary["auctions"]
 
 
 def test_the_exchange_alone_keeps_a_serving_bidder_to_a_budget(bidlab, small_log):

@@ -20,6 +20,12 @@ def judged(request=None, imp=None, response=None, bid=None, seat="s"):
     return judge(json.dumps(request).encode(), json.dumps(response).encode())
 
 
+def test_a_fixed_price_in_another_currency_is_taken_at_par():
+    deal = {"id": "d", "at": 3, "bidfloor": 2, "bidfloorcur": "EUR"}
+    [offer], _ = judged(imp={"pmp": {"deals": [deal]}}, bid=ON_DEAL)
+    assert (offer.breach, offer.floor_micros) == (None, 2_000_000)
+
+
 CASES = [
     (None, {}),
     (None, {"bid": {"price": 1, "unknown": [1], "w": None}, "response": {"nbr": 0}}),
