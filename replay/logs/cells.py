@@ -41,7 +41,7 @@ class Cells:
 
 
 def read_cells(file: LogFile) -> Iterator[Cells]:
-    return (block.cells() for block in ahead(_blocks(file), 1)) if file.separator else _parquet(file)
+    return (block.cells() for block in ahead(_blocks(file), "reading")) if file.separator else _parquet(file)
 
 
 def _parquet(file: LogFile) -> Iterator[Cells]:

@@ -22,8 +22,6 @@ from replay.logs.values import check_logtype, values_of
 
 # Files without timestamps become one day each, from this made-up date on.
 FIRST_UNDATED_DAY = date(2000, 1, 1)
-# Enough to keep parsing while a part is sorted and written.
-BLOCKS_AHEAD = 1
 CLICK_KEY = ["request_id", "creative"]
 
 
@@ -57,7 +55,7 @@ def parse_into(folder: Path, files: Sequence[LogFile]) -> Index:
             blocks = _spread_over(date_in_name(file) or spare_day, list(blocks))
             spare_day += timedelta(days=1)
         truth = _truth(file)
-        for block in ahead(blocks, BLOCKS_AHEAD):
+        for block in ahead(blocks, "parsing"):
             if truth is not None:
                 block = truth.attach(block)
             has_truth &= "true_ctr" in block and not block["true_ctr"].has_nulls()
