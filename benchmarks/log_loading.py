@@ -7,6 +7,7 @@ The week has 12 million synthetic rows, and then a tenth of that. It needs 7 GB 
 import csv
 import os
 import resource
+import shutil
 import sys
 import time
 from collections.abc import Callable
@@ -23,6 +24,7 @@ from replay.logs.log import open_log
 
 WEEK_ROWS = 12_000_000
 DAYS = 7
+ROUNDS = 3
 
 
 class Load(NamedTuple):
@@ -78,15 +80,19 @@ def write_week(folder: Path, rows: int) -> None:
 
 
 def loads(scratch: Path, rows: int, *ways: Callable[[Path], tuple[int, int]]) -> list[Load]:
+    """The median load of each way. A round takes them in turn, from an empty cache."""
     with (
         TemporaryDirectory(dir=scratch) as folder,
         ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as processes,
     ):
         processes.submit(write_week, Path(folder), rows).result()
-        results = [processes.submit(timed, way, Path(folder)).result() for way in ways]
-    if len({result.counts for result in results}) > 1:
-        raise RuntimeError(f"the loads disagree on rows and clicks: {results}")
-    return results
+        rounds = []
+        for _ in range(ROUNDS):
+            rounds.append([processes.submit(timed, way, Path(folder)).result() for way in ways])
+            shutil.rmtree(Path(folder, ".cache"))
+    if len({result.counts for results in rounds for result in results}) > 1:
+        raise RuntimeError(f"the loads disagree on rows and clicks: {rounds}")
+    return [sorted(results)[ROUNDS // 2] for results in zip(*rounds, strict=True)]
 
 
 def measure(scratch: Path, rows: int = WEEK_ROWS) -> list[Figure]:
