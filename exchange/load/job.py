@@ -34,7 +34,7 @@ class Progress(NamedTuple):
 
 
 # Returns whether to go on.
-Report = Callable[[Progress], bool]
+Reporter = Callable[[Progress], bool]
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Job:
     records: Path
 
 
-def run_job(job: Job, wait_for_start: Callable[[], object], report: Report) -> Tally:
+def run_job(job: Job, wait_for_start: Callable[[], object], report: Reporter) -> Tally:
     _allow_many_sockets(2 * job.endpoint.connections)
     # A collection that walks the prepared requests would delay a send by milliseconds.
     gc.freeze()
@@ -59,7 +59,7 @@ def run_job(job: Job, wait_for_start: Callable[[], object], report: Report) -> T
     return sum(map(Tally.of_batch, read_batches(job.records)), tally)
 
 
-async def _send(job: Job, wait_for_start: Callable[[], object], report: Report) -> Tally:
+async def _send(job: Job, wait_for_start: Callable[[], object], report: Reporter) -> Tally:
     async with Exchange({"bidder": job.endpoint}, tmax_ms=job.tmax_ms, benching=False) as exchange:
         (seat,) = exchange.seats
 

@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection, wait
 from threading import Event
 from typing import cast
 
-from exchange.load.job import Job, Progress, Report, run_job
+from exchange.load.job import Job, Progress, Reporter, run_job
 from exchange.load.tally import Tally
 
 READY, STOP = "ready", "stop"
@@ -50,7 +50,7 @@ def run_jobs(jobs: Sequence[Job], show: Callable[[Progress], None], start_at: fl
                 child.join()
 
 
-def _gather(pipes: list[Connection], wait_for_start: Callable[[], None], report: Report) -> Tally:
+def _gather(pipes: list[Connection], wait_for_start: Callable[[], None], report: Reporter) -> Tally:
     progress = dict.fromkeys(pipes, Progress())
     running, ready, total = list(pipes), 0, Tally()
     while running:

@@ -68,9 +68,8 @@ def figures(tally: Tally, seconds: float, tmax_ms: float) -> dict[str, Any]:
 
 
 def missed_share(result: dict[str, Any]) -> float:
-    return sum(int(result[name]) for name in ("late", "invalid", "partly_invalid", "errors")) / max(
-        1, int(result["offered"])
-    )
+    missed = result["late"] + result["invalid"] + result["partly_invalid"] + result["errors"]
+    return float(missed) / max(1, int(result["offered"]))
 
 
 def failures(result: dict[str, Any], thresholds: Thresholds) -> Iterator[str]:
