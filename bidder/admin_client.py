@@ -84,14 +84,10 @@ class AdminClient:
             ) from None
         if response.status == 200:
             return answer
-        kind = (
-            Outdated
-            if response.status == 409
-            else BidderUnavailable
-            if response.status >= 500
-            else AdminError
-        )
-        raise kind(f"{self.url}: {self._decode(answer, dict[str, str]).get('error', response.status)}")
+        problem = f"{self.url}: {self._decode(answer, dict[str, str]).get('error', response.status)}"
+        if response.status == 409:
+            raise Outdated(problem)
+        raise (BidderUnavailable if response.status >= 500 else AdminError)(problem)
 
     def _decode(self, answer: bytes, kind: type[Value]) -> Value:
         try:

@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 from bidder.plan import Campaign, Creative
 from bidder.strategies.kernel import shade
-from exchange.openrtb.codes import FIRST_PRICE
+from exchange.openrtb.codes import FIRST_PRICE, NO_WORDS
 from exchange.openrtb.money import MAX_CPM, MICROS_PER_CPM
 from exchange.openrtb.request import Banner, BidRequest, Deal, Imp, Pmp
 
 # Above any bid, for a floor that is too high or in a currency that we have no rate for.
 OUT_OF_REACH = 2 * MAX_CPM * MICROS_PER_CPM
-NO_WORDS = "xx"
 
 
 class Terms(NamedTuple):

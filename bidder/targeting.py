@@ -2,9 +2,9 @@
 
 import re
 
+from bidder.ctr.fields import hour_of
 from bidder.no_bids import NoBid
 from bidder.plan import Targeting
-from exchange.openrtb.clock import HOUR_MS
 from exchange.openrtb.errors import InputError
 from exchange.openrtb.request import BidRequest
 
@@ -20,7 +20,8 @@ class Aim:
 
     def miss(self, request: BidRequest, local_ms: int) -> NoBid | None:
         """Why the campaign may not bid on this request, if it may not."""
-        aim, places = self._targeting, _places(request)
+        aim = self._targeting
+        places = _places(request) if self._domains or self._blocked else []
         if not self._blocked.isdisjoint(places):
             return NoBid.blocked_site
         region = request.device and request.device.geo and request.device.geo.region
@@ -28,7 +29,7 @@ class Aim:
             (self._domains and self._domains.isdisjoint(places))
             or (aim.regions and str(region) not in aim.regions)
             or (aim.exchanges and str(request.ext and request.ext.ad_exchange) not in aim.exchanges)
-            or (aim.hours and local_ms // HOUR_MS % 24 not in aim.hours)
+            or (aim.hours and hour_of(local_ms) not in aim.hours)
         )
         return NoBid.targeting if missed else None
 

@@ -92,9 +92,11 @@ class Past:
 
 def _refuse_the_same_rows(earlier: Log, log: Log) -> None:
     """Dates keep a replayed day out of its own history. Without them, only the files can tell."""
+    if log.dated:
+        return
     replayed = {fingerprint(file.path) for file in log.files}
     for file in earlier.files:
-        if not log.dated and fingerprint(file.path) in replayed:
+        if fingerprint(file.path) in replayed:
             raise InputError(
                 f"the rows of {file.path} are both replayed and in the history; give --history only earlier"
                 " rows or their totals"

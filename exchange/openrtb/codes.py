@@ -4,6 +4,8 @@ from enum import IntEnum
 
 # The values of `at`. The last is for deals only. They are plain numbers, since every bid compares them.
 FIRST_PRICE, SECOND_PRICE, FIXED_PRICE = 1, 2, 3
+# The language of a creative that has none.
+NO_WORDS = "xx"
 
 
 class NoBid(IntEnum):

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable
 
 from exchange.openrtb import rules
+from exchange.openrtb.codes import NO_WORDS
 from exchange.openrtb.request import Banner, BidRequest, Imp
 from exchange.openrtb.response import Bid
 from exchange.openrtb.rules import Breach
@@ -65,9 +66,10 @@ def blocklist_breach(request: BidRequest, seat: str | None, bid: Bid) -> Breach 
     if request.bapp and bid.bundle in request.bapp:
         return Breach(rules.APP, f"bundle is {bid.bundle!r}, which bapp blocks")
     if request.wlang or request.wlangb:
-        language, allowed = bid.langb or bid.language or "xx", (request.wlang or []) + (request.wlangb or [])
-        # "xx" is a creative without words, and a plain "en" fits a list that has "en-GB".
-        if language != "xx" and not any(_related(language, each) for each in allowed):
+        language = bid.langb or bid.language or NO_WORDS
+        allowed = (request.wlang or []) + (request.wlangb or [])
+        # A plain "en" fits a list that has "en-GB".
+        if language != NO_WORDS and not any(_related(language, each) for each in allowed):
             return Breach(rules.LANGUAGE, f"language is {language!r}, but the request admits {allowed}")
     return None
 
